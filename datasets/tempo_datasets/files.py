@@ -1,0 +1,103 @@
+"""Writing so that a kill leaves whole files only, and finished work is never replaced unasked."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from tempo_datasets.errors import InputError, require_version
+
+PathLike = str | os.PathLike[str]
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_json(path: Path, value: object) -> None:
+    with atomic(path, overwrite=True) as draft:
+        draft.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
+
+
+def read_record(path: Path, kind: str, version: int) -> dict[str, Any]:
+    """Read a JSON file whose `format` is `kind`, refusing versions past `version`."""
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Give the folder of a {kind}.")
+    try:
+        record = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is truncated or not JSON ({error}). Copy or make it again.") from error
+    if not isinstance(record, dict) or record.get("format") != kind:
+        raise InputError(f'{path} is not a {kind}: it lacks "format": "{kind}".')
+    require_version(path, record.get("format_version"), version)
+    return record
+
+
+def require_free(path: Path, overwrite: bool, marker: str | None = None) -> None:
+    """Refuse to replace `path` unasked. A folder is replaced only if it holds `marker`, a file of ours."""
+    if path.is_dir() and marker is not None and not any(path.iterdir()):
+        return
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another name, or pass --overwrite (overwrite=True).")
+    if path.is_dir() and (marker is None or not (path / marker).is_file()):
+        raise InputError(f"{path} is a folder with other things in it, so it stays. Choose another name.")
+
+
+@contextmanager
+def atomic(
+    path: Path, *, overwrite: bool, marker: str | None = None, work: Path | None = None
+) -> Iterator[Path]:
+    """Yield a free name. The file or folder made under it becomes `path` when the block succeeds.
+
+    The draft lies in `work`, if given, so that what a kill leaves goes when the job is resumed.
+    """
+    path = path.resolve()
+    require_free(path, overwrite, marker)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".writing-", dir=work or path.parent) as scratch:
+        draft, replaced = Path(scratch, path.name), Path(scratch, f"{path.name}.replaced")
+        yield draft
+        require_free(path, overwrite, marker)
+        try:
+            if draft.is_dir() and path.exists():  # no rename replaces a folder, so move it aside first
+                path.rename(replaced)
+            draft.replace(path)
+        finally:
+            if replaced.exists() and not path.exists():
+                replaced.rename(path)
+
+
+@contextmanager
+def resumable(out: Path, settings: Mapping[str, Any]) -> Iterator[Path]:
+    """Yield a folder beside `out` for unfinished work. It outlives a failure, and goes on success.
+
+    Its name holds a digest of `settings`, so only the same job picks the work up again.
+    """
+    out = out.resolve()
+    work = out.with_name(f"{out.name}.partial-{digest(settings)[:10]}")
+    work.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(work / "lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Another process is already making {out}. Wait for it, or stop it.") from None
+    finished = False
+    try:
+        yield work
+        finished = True
+    finally:
+        lock.release()
+        if finished or all(path.name == "lock" for path in work.iterdir()):
+            shutil.rmtree(work)
