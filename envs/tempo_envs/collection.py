@@ -1,0 +1,138 @@
+"""Recording expert episodes, in parallel and resumably."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium.vector.utils import CloudpickleWrapper
+from tqdm import tqdm
+
+from tempo_datasets import Episode, EpisodeFile, InputError, write_episodes
+from tempo_datasets.errors import require_whole
+from tempo_datasets.files import PathLike, atomic, require_free, resumable
+from tempo_datasets.splits import draw_episode_seed, split_of
+from tempo_envs.registry import resolve
+from tempo_envs.simulator import Simulator
+
+SHARD_EPISODES = 50
+MAX_DEFAULT_WORKERS = 4  # each imports the simulator, which takes about 800 MB
+_COLLECTION_STREAM = 4
+
+
+@dataclass(frozen=True)
+class Collection:
+    """What to record. The defaults are the data of the shipped agents."""
+
+    episodes: int = 10_000
+    """How many episodes. Every tenth is held out for evaluation."""
+    image_size: int = 32
+    """The side of a stored frame, in pixels."""
+    frame_stride: int = 5
+    """Store a frame every this many steps. Every action is stored."""
+    render_quality: str = "default"
+    """default, light or fast. The 2-D tasks look the same in all three."""
+    seed: int = 0
+    """Picks the episodes."""
+
+    def __post_init__(self) -> None:
+        require_whole(1, episodes=self.episodes)
+        require_whole(0, seed=self.seed)
+
+
+def record_episode(simulator: Simulator, seed: int) -> Episode:
+    """Play one expert episode. Steps after its last stored frame are dropped."""
+    steps, stride = simulator.play_expert(seed), simulator.frame_stride
+    frames, states, actions = [simulator.observe()], [simulator.state()], []
+    for action in steps:
+        actions.append(action)
+        if len(actions) % stride == 0:
+            frames.append(simulator.observe())
+            states.append(simulator.state())
+    return Episode(
+        np.stack(frames), np.stack(actions)[: (len(frames) - 1) * stride], stride, np.stack(states), seed
+    )
+
+
+def collect(
+    task: str,
+    out: PathLike,
+    settings: Collection | None = None,
+    *,
+    workers: int | None = None,
+    overwrite: bool = False,
+    provenance: Mapping[str, Any] | None = None,
+) -> EpisodeFile:
+    """Record `task` into the HDF5 file `out`. The episodes do not depend on `workers`.
+
+    More than one worker means spawned processes, so a script needs `if __name__ == "__main__":`.
+    """
+    scenario, out, settings = resolve(task), Path(out), settings or Collection()
+    if scenario.variant or scenario.shift:
+        raise InputError(f"Data comes from the plain task. Collect {scenario.task.name.lower()} instead.")
+    workers = min(os.cpu_count() or 1, MAX_DEFAULT_WORKERS) if workers is None else workers
+    require_whole(1, workers=workers)
+    require_free(out, overwrite)
+
+    def make_simulator() -> Simulator:
+        return scenario.task.make_simulator(
+            image_size=settings.image_size,
+            frame_stride=settings.frame_stride,
+            render_quality=settings.render_quality,
+        )
+
+    with make_simulator() as simulator:
+        bounds = [simulator.action_space.low.tolist(), simulator.action_space.high.tolist()]
+    record = {"task": scenario.task.name, "action_bounds": bounds, **asdict(settings)}
+    with resumable(out, record) as work:
+        shards = {
+            work / f"{first}.h5": range(first, min(first + SHARD_EPISODES, settings.episodes))
+            for first in range(0, settings.episodes, SHARD_EPISODES)
+        }
+        missing = {path: indices for path, indices in shards.items() if not path.exists()}
+        done = settings.episodes - sum(map(len, missing.values()))
+        with tqdm(desc="collect", unit="episode", total=settings.episodes, initial=done, disable=None) as bar:
+            for count in _record_shards(CloudpickleWrapper(make_simulator), missing, settings.seed, workers):
+                bar.update(count)
+        episodes = (one for path, part in shards.items() for one in EpisodeFile(path).read(range(len(part))))
+        with atomic(out, overwrite=overwrite, work=work) as draft:
+            write_episodes(draft, episodes, {**record, **(provenance or {})})
+    return EpisodeFile(out)
+
+
+def _record_shards(make: Any, shards: Mapping[Path, range], seed: int, workers: int) -> Iterator[int]:
+    if min(workers, len(shards)) <= 1:
+        yield from (_record_shard(make, path, indices, seed) for path, indices in shards.items())
+        return
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), initializer=_follow_parent)
+    try:
+        jobs = [pool.submit(_record_shard, make, path, indices, seed) for path, indices in shards.items()]
+        yield from (job.result() for job in as_completed(jobs))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _record_shard(make: Any, path: Path, indices: range, seed: int) -> int:
+    rngs = {index: np.random.default_rng([_COLLECTION_STREAM, seed, index]) for index in indices}
+    seeds = [draw_episode_seed(rng, split_of(index)) for index, rng in rngs.items()]
+    with make() as simulator:
+        write_episodes(path, (record_episode(simulator, one) for one in seeds), overwrite=True)
+    return len(indices)
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and stop when it is killed."""
+
+    def exit_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_with_parent, daemon=True).start()

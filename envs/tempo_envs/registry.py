@@ -1,0 +1,124 @@
+"""The tasks, their Gymnasium IDs, and the names that the command line knows them by."""
+
+import importlib
+from functools import partial
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+from tempo_datasets.errors import InputError, require_whole
+from tempo_envs.simulator import METADATA
+from tempo_envs.task import SPELLINGS, Task
+from tempo_envs.tasks.replayed import Policy, Replayed, Success
+
+BUILT_IN = {
+    task.name: task
+    for task in [
+        Task(
+            "TwoRoom", "tempo_envs.tasks.tworoom:TwoRoom", ("larger_agent", "door_moved"), {"crossroom": 150}
+        ),
+    ]
+}
+
+
+class Scenario(NamedTuple):
+    """What an ID stands for."""
+
+    task: Task
+    variant: str | None = None
+    shift: str | None = None
+
+    @property
+    def env_id(self) -> str:
+        return self.task.env_id(self.variant, self.shift)
+
+
+_SCENARIOS: dict[str, Scenario] = {}
+_SOURCE_IDS: dict[str, str] = {}
+
+
+def make_env(task: str | Task, **keywords: Any) -> gym.Env:
+    """The entry point of every ID. A user's task comes whole, so a spawned worker needs no import."""
+    return (BUILT_IN[task] if isinstance(task, str) else task).make(**keywords)
+
+
+make_env.metadata = METADATA  # type: ignore[attr-defined]  # gym.make looks here for the render modes
+
+
+def env_ids() -> list[str]:
+    return list(dict.fromkeys(scenario.env_id for scenario in _SCENARIOS.values()))
+
+
+def register_task(
+    env_id: str,
+    *,
+    success: Success,
+    policy: Policy | None = None,
+    name: str | None = None,
+    episode_steps: int | None = None,
+    skip_solved: bool = False,
+) -> str:
+    """Turn a registered env into a task with both corruptions, and return its ID, `tempo/<name>-v0`.
+
+    Args:
+        env_id: A seeded env with a bounded Box of actions and an `rgb_array` render.
+        success: `success(observation, goal_observation)`, on the env's own observations.
+        policy: `policy(observation, rng)` plays the episodes that data and windows are cut from. It keeps
+            no state and draws from `rng` alone. By default actions are uniform.
+        name: By default the env's own.
+        episode_steps: The most steps in one of the policy's episodes: by default the env's limit, or 100.
+        skip_solved: Whether windows that are solved at the start are left out by default.
+    """
+    try:
+        source = gym.spec(_import_prefix(env_id))
+    except gym.error.Error as error:
+        raise InputError(f"Register {env_id} with Gymnasium first: {error}") from error
+    name = name or source.name
+    if _short(name) in map(_short, BUILT_IN):
+        raise InputError(f"{name} is a built-in task. Pass another name=.")
+    steps = (source.max_episode_steps or 100) if episode_steps is None else episode_steps
+    require_whole(1, episode_steps=steps)
+    task = Task(name, partial(Replayed, name, source, success, policy, steps), skip_solved=skip_solved)
+    _register(task)
+    _SOURCE_IDS[source.id] = task.env_id()
+    return task.env_id()
+
+
+def resolve(name: str) -> Scenario:
+    """Look up `tworoom-crossroom`, `tempo/TwoRoom-crossroom-v0` or `package:Env-v0`."""
+    bare = _import_prefix(name)
+    wanted = _short(_SOURCE_IDS.get(bare, bare))
+    for env_id, scenario in _SCENARIOS.items():
+        if _short(env_id) == wanted:
+            return scenario
+    raise InputError(
+        f"Unknown task {name!r}. Choose from: {', '.join(map(_short, env_ids()))}. For an env of your own, "
+        "give package:Env-v0, where the package calls tempo_envs.register_task."
+    )
+
+
+def _short(env_id: str) -> str:
+    return env_id.removeprefix("tempo/").removesuffix("-v0").lower()
+
+
+def _import_prefix(name: str) -> str:
+    package, _, bare = name.rpartition(":")
+    if package:
+        try:
+            importlib.import_module(package)
+        except ImportError as error:
+            raise InputError(f"Cannot import {package}: {error}. Install it, or set PYTHONPATH.") from error
+    return bare
+
+
+def _register(task: Task) -> None:
+    for variant in (None, *task.variants):
+        for spelling in (None, *task.shifts, *SPELLINGS):
+            env_id, shift = task.env_id(variant, spelling), spelling and task.shift_named(spelling)
+            _SCENARIOS[env_id] = Scenario(task, variant, shift)
+            keywords = {"task": task.name if task.name in BUILT_IN else task, "variant": variant}
+            gym.register(env_id, f"{__name__}:make_env", kwargs={**keywords, "shift": shift})
+
+
+for _task in BUILT_IN.values():
+    _register(_task)

@@ -1,0 +1,162 @@
+"""What a task has to provide, and the Gymnasium env that it becomes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from tempo_datasets.errors import InputError, require_choice, require_whole
+from tempo_datasets.frames import resize
+
+METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 10}
+RENDER_QUALITIES = ("default", "light", "fast")
+MAX_IMAGE_SIZE = 1024
+_EXPERT_STREAM = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A moment of an episode. A task restores it from the state, or else from the seed and actions."""
+
+    seed: int
+    actions: np.ndarray
+    state: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """A start, a goal, and expert actions that lead from one to the other."""
+
+    start: Snapshot
+    goal: Snapshot
+    actions: np.ndarray
+
+
+class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
+    """A task's physics, seen as frames. It has no goal and never ends: `GoalWindow` adds both.
+
+    `reset` takes the options `start`, a `Snapshot`, and `factors`, values from `shifted_factors`.
+    """
+
+    metadata = METADATA
+    action_space: gym.spaces.Box
+    name: str
+    episode_steps: int
+
+    def __init__(
+        self,
+        image_size: int = 224,
+        frame_stride: int = 1,
+        render_quality: str = "default",
+        render_mode: str | None = "rgb_array",
+    ) -> None:
+        require_whole(1, image_size=image_size, frame_stride=frame_stride)
+        if image_size > MAX_IMAGE_SIZE:
+            raise InputError(f"image_size can be at most {MAX_IMAGE_SIZE}, got {image_size}.")
+        require_choice("render_quality", render_quality, RENDER_QUALITIES)
+        if render_mode is not None:
+            require_choice("render_mode", render_mode, METADATA["render_modes"])
+        self.image_size, self.frame_stride = image_size, frame_stride
+        self.render_quality, self.render_mode = render_quality, render_mode
+        self.observation_space = gym.spaces.Box(0, 255, (image_size, image_size, 3), np.uint8)
+        self.factors: Mapping[str, float] = {}
+        self._steps = 0
+        self._frame = np.zeros((image_size, image_size, 3), np.uint8)
+
+    @abstractmethod
+    def begin(self, seed: int) -> None:
+        """Start the expert episode that `seed` stands for, under `self.factors`."""
+
+    @abstractmethod
+    def advance(self, action: np.ndarray) -> bool:
+        """Take one step without drawing, and say whether the expert's episode is over."""
+
+    @abstractmethod
+    def draw(self) -> np.ndarray:
+        """The present frame at any size, with no goal marker."""
+
+    @abstractmethod
+    def state(self) -> np.ndarray:
+        """A new array with what `reached` and `restore` need."""
+
+    @abstractmethod
+    def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
+        """The task's success rule."""
+
+    @abstractmethod
+    def expert_action(self, rng: np.random.Generator) -> np.ndarray:
+        """What the policy behind the training data does now."""
+
+    def restore(self, snapshot: Snapshot) -> bool:
+        """Go to `snapshot`, and say whether `self.factors` forced a different state."""
+        self.begin(snapshot.seed)
+        for action in snapshot.actions:
+            self.advance(action)
+        return False
+
+    def shifted_factors(self, shift: str, severity: float) -> dict[str, float]:
+        """The values of `self.factors` that stand for a factor shift."""
+        raise InputError(f"{self.name} has no factor shift {shift!r}.")
+
+    def variant_window(self, variant: str, seed: int) -> Window:
+        """A window of a variant that draws its own start and goal."""
+        raise InputError(f"{self.name} has no variant {variant!r}.")
+
+    def play_expert(self, seed: int) -> Iterator[np.ndarray]:
+        """Begin an expert episode now. The iterator takes its steps, and yields each action taken."""
+        self.begin(seed)
+        return self._expert_steps(np.random.default_rng([_EXPERT_STREAM, seed]))
+
+    def _expert_steps(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        for _ in range(self.episode_steps):
+            action = self._checked(self.expert_action(rng))
+            over = self.advance(action)
+            yield action
+            if over:
+                return
+
+    def observe(self) -> np.ndarray:
+        return np.array(resize(self.draw(), self.image_size), order="C")
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        options = options or {}
+        self.factors = options.get("factors", {})
+        adjusted = False
+        if "start" in options:
+            adjusted = self.restore(options["start"])
+        else:
+            self.begin(int(self.np_random.integers(2**31)))
+        self._steps, self._frame = 0, self.observe()
+        return self._frame.copy(), {"start_adjusted": adjusted}
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        self.advance(self._checked(action))
+        self._steps += 1
+        if self._steps % self.frame_stride == 0:
+            self._frame = self.observe()
+        return self._frame.copy(), 0.0, False, False, {}
+
+    def render(self) -> Any:
+        return self.observe()
+
+    def _checked(self, action: np.ndarray) -> np.ndarray:
+        action = np.asarray(action, dtype=np.float32)
+        if action.shape != self.action_space.shape or not np.isfinite(action).all():
+            raise InputError(
+                f"An action in {self.name} must be finite with shape {self.action_space.shape}, got {action}."
+            )
+        return action.clip(self.action_space.low, self.action_space.high)
+
+
+def simulator_of(env: gym.Env) -> Simulator:
+    if not isinstance(env.unwrapped, Simulator):
+        raise InputError(
+            f"Expected a tempo task, got {env.unwrapped}. Make it one with tempo_envs.register_task."
+        )
+    return env.unwrapped

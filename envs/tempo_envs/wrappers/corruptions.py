@@ -1,0 +1,93 @@
+"""Changes to the camera image that leave the physics alone."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import cv2
+import gymnasium as gym
+import numpy as np
+
+from tempo_datasets.errors import require_between
+
+_JITTER_STREAM = 3
+
+
+class Corruption(gym.Wrapper, gym.utils.RecordConstructorArgs, ABC):
+    """Corrupts observations and renders. The goal frame stays clean unless `shift_goal` is set."""
+
+    max_severity: float
+
+    def __init__(self, env: gym.Env, severity: float = 1.0, shift_goal: bool = False) -> None:
+        require_between(0, self.max_severity, severity=severity)
+        gym.utils.RecordConstructorArgs.__init__(self, severity=severity, shift_goal=shift_goal)
+        gym.Wrapper.__init__(self, env)
+        self.severity, self._shift_goal = severity, shift_goal
+        self._latest: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+
+    @abstractmethod
+    def corrupt(self, frame: np.ndarray) -> np.ndarray: ...
+
+    def begin_episode(self, info: dict[str, Any]) -> None:
+        """Draw whatever stays fixed for an episode."""
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        frame, info = self.env.reset(seed=seed, options=options)
+        self.begin_episode(info)
+        self._latest.clear()
+        return self._corrupted("frame", frame), self._with_goal(info)
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
+        frame, reward, terminated, truncated, info = self.env.step(action)
+        return self._corrupted("frame", frame), reward, terminated, truncated, self._with_goal(info)
+
+    def render(self) -> Any:
+        frame = self.env.render()
+        return self._corrupted("render", frame) if isinstance(frame, np.ndarray) else frame
+
+    def _with_goal(self, info: dict[str, Any]) -> dict[str, Any]:
+        return {**info, "goal": self._corrupted("goal", info["goal"])} if self._shift_goal else info
+
+    def _corrupted(self, role: str, clean: np.ndarray) -> np.ndarray:
+        # Goals, and frames between strides, repeat from step to step.
+        if role not in self._latest or not np.array_equal(self._latest[role][0], clean):
+            self._latest[role] = clean.copy(), self.corrupt(clean) if self.severity else clean.copy()
+        return self._latest[role][1].copy()
+
+
+class Blur(Corruption):
+    """A Gaussian blur: sigma 2 and kernel 13 at 224 px and severity 1, in proportion otherwise."""
+
+    max_severity = 20.0
+
+    def corrupt(self, frame: np.ndarray) -> np.ndarray:
+        sigma = 2.0 * self.severity * frame.shape[0] / 224
+        kernel = 2 * int(np.ceil(3 * sigma)) + 1
+        return cv2.GaussianBlur(frame, (kernel, kernel), sigma)
+
+
+class ColourJitter(Corruption):
+    """Brightness, contrast and saturation within 20%, and hue within 0.05 of a turn, at severity 1.
+
+    They are drawn once an episode, from the window's index, so every arm meets the same colours.
+    """
+
+    max_severity = 5.0
+
+    def begin_episode(self, info: dict[str, Any]) -> None:
+        episode = info["window"] if "window" in info else int(self.np_random.integers(2**31))
+        draws = self.severity * np.random.default_rng([_JITTER_STREAM, episode]).uniform(-1, 1, size=4)
+        self.brightness, self.contrast, self.saturation = (1 + 0.2 * draws[:3]).tolist()
+        self.hue = 0.05 * float(draws[3])
+
+    def corrupt(self, frame: np.ndarray) -> np.ndarray:
+        lit = frame.astype(np.float32) * (self.brightness / 255)
+        mean = np.array(cv2.mean(lit)[:3], dtype=np.float32)
+        hsv = cv2.cvtColor(((lit - mean) * self.contrast + mean).clip(0, 1), cv2.COLOR_RGB2HSV)
+        hsv[..., 0] = (hsv[..., 0] + 360 * self.hue) % 360
+        hsv[..., 1] = (hsv[..., 1] * self.saturation).clip(0, 1)
+        return (cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB) * 255).round().astype(np.uint8)
+
+
+CORRUPTIONS: dict[str, type[Corruption]] = {"blur": Blur, "colour_jitter": ColourJitter}
