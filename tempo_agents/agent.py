@@ -1,0 +1,251 @@
+"""TempoAgent: the paper's equations 6 to 8."""
+
+import copy
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+
+from tempo_agents.devices import pick_device
+from tempo_agents.inputs import as_batch, as_mask
+from tempo_agents.metric import LatentBuffer, MetricLearner, Track
+from tempo_agents.metric.learner import OFFLINE_STEPS, STEPS_PER_DECISION, STEPS_PER_EPISODE
+from tempo_agents.planning import TempoCost
+from tempo_agents.planning.episode import EpisodeMemory
+from tempo_agents.planning.planner import Planner
+from tempo_agents.planning.settings import Settings
+from tempo_agents.pretrained.fitting import Episodes, fit_offline
+from tempo_agents.pretrained.loading import load_parts
+from tempo_agents.pretrained.parts import Parts
+from tempo_agents.pretrained.storage import write_agent
+from tempo_agents.world_models import CompactWorldModel, WorldModel
+from tempo_agents.world_models.checkpoints import WEIGHTS
+from tempo_agents.world_models.protocol import FrozenModel
+from tempo_datasets.errors import InputError
+from tempo_datasets.files import PathLike, atomic
+from tempo_datasets.frames import as_frames
+
+logger = logging.getLogger(__name__)
+
+
+class TempoAgent:
+    """Plans to a goal image. Get one from `from_pretrained` or `fit`."""
+
+    def __init__(
+        self, parts: Parts, settings: Settings, device: torch.device, name: str | None = None
+    ) -> None:
+        self.parts, self.settings, self.device, self.name = parts, settings, device, name
+        self.world_model, self.metric = parts.world_model, parts.metric.to(device)
+        self.learner = MetricLearner(self.metric, LatentBuffer(parts.expert), settings.seed)
+        self.training = False
+        cost = settings.cost or TempoCost(
+            self.metric, settings.weight, settings.running_weight, settings.action_weight
+        )
+        self._planner = Planner(FrozenModel(self.world_model, device), parts.actions, cost, settings)
+        self._idle = np.clip(0, parts.actions.low, parts.actions.high).astype(np.float32)
+        self._episodes: list[EpisodeMemory | None] = []
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        name_or_folder: PathLike,
+        *,
+        size: str = "compact",
+        task: str | None = None,
+        dataset: Episodes | None = None,
+        device: str | torch.device = "auto",
+        world_model: WorldModel | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Load `lewm/<task>`, `pldm/<task>` or a folder. The agent is frozen until `train()`.
+
+        Args:
+            task: The task that the weights must have been trained on.
+            dataset: Episodes to fit F_phi on, for a folder that holds a world model alone.
+            world_model: Your own model, for an agent that was saved with it.
+            settings: Any field of `Settings`, such as `weight=0` for the flat planner.
+        """
+        device = pick_device(device)
+        parts, chosen = load_parts(name_or_folder, size, task, dataset, world_model, device, settings)
+        agent = cls(parts, chosen, device, str(name_or_folder))
+        if agent.size == "compact":
+            logger.warning(
+                '%s is a compact model, not the paper\'s (that is size="full", which this version lacks).',
+                name_or_folder,
+            )
+        return agent
+
+    @classmethod
+    def fit(
+        cls,
+        world_model: WorldModel,
+        episodes: Episodes,
+        *,
+        action_space: Box | None = None,
+        kappa: int = 25,
+        max_gap: int = 75,
+        steps: int = OFFLINE_STEPS,
+        device: str | torch.device = "auto",
+        **settings: Any,
+    ) -> Self:
+        """Fit F_phi offline to any world model. A torch module is moved to `device` and put in eval mode.
+
+        Args:
+            episodes: A file from `tempo collect`, whose train split is used, or a list of `Episode`.
+            action_space: Gives the action bounds: by default the file's, or else the recorded range.
+            kappa: The steps that have unit length.
+            max_gap: The most steps that the distance is calibrated to.
+        """
+        chosen, model = Settings().changed(**settings), FrozenModel(world_model, pick_device(device))
+        parts = fit_offline(
+            model,
+            episodes,
+            action_space=action_space,
+            kappa=kappa,
+            max_gap=max_gap,
+            steps=steps,
+            seed=chosen.seed,
+        )
+        return cls(parts, chosen, model.device)
+
+    def save_pretrained(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write `config.json` and `model.safetensors`. A custom model, cost or solver stays out."""
+        with atomic(Path(folder), overwrite=overwrite, marker=WEIGHTS) as draft:
+            write_agent(draft, self.parts, self.settings)
+
+    def with_settings(self, **settings: Any) -> Self:
+        """A frozen agent with the same world model and a copy of F_phi."""
+        parts = replace(
+            self.parts, metric=copy.deepcopy(self.metric), provenance=copy.deepcopy(self.provenance)
+        )
+        return type(self)(parts, self.settings.changed(**settings), self.device, self.name)
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return self.parts.provenance
+
+    @property
+    def size(self) -> str:
+        return "compact" if type(self.world_model) is CompactWorldModel else "custom"
+
+    @property
+    def env_kwargs(self) -> dict[str, Any]:
+        """The cheapest `gym.make` keywords that this agent works with."""
+        keywords = {"frame_stride": self.world_model.action_block}
+        if isinstance(self.world_model, CompactWorldModel):
+            keywords["image_size"] = self.world_model.config.image_size
+        return keywords
+
+    def act(self, obs: Any, goal: Any, *, first: Any = None, done: Any = None) -> np.ndarray:
+        """The next action for one frame, or for each of a batch. Call it once for every env step.
+
+        Args:
+            first: Which envs start an episode now. Without it, those whose goal has changed do.
+            done: Which envs show an episode's last frame. They are recorded but not planned for.
+        """
+        frames, goals, single = as_batch(obs, goal)
+        done = as_mask(done, "done", len(frames))
+        episodes = self._present_episodes(frames, goals, first, done)
+        block = self.world_model.action_block
+
+        due = [env for env, episode in enumerate(episodes) if not episode.over and episode.step % block == 0]
+        self._planner.observe([episodes[env] for env in due], [frames[env] for env in due])
+        for env in due if self.training else ():
+            episodes[env].recorded.append(episodes[env].context[-1].cpu())
+        for env in np.flatnonzero(done).tolist():
+            self._end(episodes[env])
+
+        deciding = [episode for episode in episodes if not episode.over and not episode.queue]
+        for episode, plan in zip(deciding, self._planner.plan(deciding), strict=True):  # equations 6 and 7
+            episode.queue.extend(plan[: self.settings.execute * block])
+        if deciding and self.training:
+            self.learner.learn(STEPS_PER_DECISION)  # equation 8
+
+        actions = np.stack([self._idle if episode.over else episode.next_action() for episode in episodes])
+        return actions[0] if single else actions
+
+    def plan(self, obs: Any, goal: Any) -> np.ndarray:
+        """The whole first plan of an episode, `(..., horizon * action_block, A)`. It leaves `act` alone."""
+        frames, goals, single = as_batch(obs, goal)
+        episodes = self._begin(list(frames), list(goals))
+        self._planner.observe(episodes, list(frames))
+        plans = np.stack(self._planner.plan(episodes))
+        return plans[0] if single else plans
+
+    @torch.no_grad()
+    def steps_to_goal(self, frames: Any, goal: Any) -> np.ndarray:
+        """The learned distance in env steps, to one goal or to a goal for each frame."""
+        frames, goal = as_frames(frames, "frames"), as_frames(goal, "goal")
+        if goal.shape[:-3] not in ((), frames.shape[:-3]):
+            raise InputError(f"frames {frames.shape} and goal {goal.shape} are mismatched batches.")
+        here, there = (
+            torch.stack(self._planner.encode(list(x.reshape(-1, *x.shape[-3:])))) for x in (frames, goal)
+        )
+        steps = self.metric.kappa * self.metric.distance(here, there)
+        return steps.cpu().numpy().reshape(frames.shape[:-3])[()]
+
+    def reset(self, mask: Any = None) -> None:
+        """End the episodes of the envs in `mask`, or of all envs, after which the batch may change size."""
+        if self._episodes:
+            for env in np.flatnonzero(as_mask(True if mask is None else mask, "mask", len(self._episodes))):
+                self._end(self._episodes[env])
+                self._episodes[env] = None
+        if mask is None:
+            self._episodes = []
+
+    def train(self, mode: bool = True) -> Self:
+        """Let F_phi learn from the episodes that `act` sees. The world model never changes."""
+        self.training = mode
+        for episode in self._episodes if not mode else ():
+            self._store(episode)  # now, or a later train() would join frames across the pause
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def _present_episodes(
+        self, frames: np.ndarray, goals: np.ndarray, first: Any, done: np.ndarray
+    ) -> list[EpisodeMemory]:
+        if not self._episodes:
+            self._episodes = [None] * len(frames)
+        if len(frames) != len(self._episodes):
+            raise InputError(
+                f"The batch went from {len(self._episodes)} envs to {len(frames)}. Call reset() before that."
+            )
+        marked = as_mask(first, "first", len(frames))
+        new: list[int] = []
+        regoaled: list[int] = []
+        for env, episode in enumerate(self._episodes):
+            if episode is None or marked[env] or (episode.over and not done[env]):
+                new.append(env)
+            elif not np.array_equal(episode.goal, goals[env]):
+                (new if first is None else regoaled).append(env)
+        for env, begun in zip(new, self._begin(list(frames[new]), list(goals[new])), strict=True):
+            self._end(self._episodes[env])
+            self._episodes[env] = begun
+        episodes = [episode for episode in self._episodes if episode is not None]
+        for env, latent in zip(regoaled, self._planner.encode(list(goals[regoaled])), strict=True):
+            episodes[env].goal, episodes[env].goal_latent = goals[env].copy(), latent
+        return episodes
+
+    def _begin(self, frames: list[np.ndarray], goals: list[np.ndarray]) -> list[EpisodeMemory]:
+        starts = zip(frames, goals, self._planner.encode(goals), strict=True)
+        return [EpisodeMemory(frame, goal, latent, self.settings.seed) for frame, goal, latent in starts]
+
+    def _end(self, episode: EpisodeMemory | None) -> None:
+        if episode is None or episode.over:
+            return
+        episode.over = True
+        if self.training:
+            self._store(episode)
+            self.learner.learn(STEPS_PER_EPISODE)
+            self.provenance["online_episodes"] = self.provenance.get("online_episodes", 0) + 1
+
+    def _store(self, episode: EpisodeMemory | None) -> None:
+        if episode is not None and episode.recorded:
+            self.learner.buffer.add(Track(torch.stack(list(episode.recorded)), self.world_model.action_block))
+            episode.recorded.clear()

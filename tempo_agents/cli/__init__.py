@@ -1,0 +1,63 @@
+"""The `tempo` command. Each subcommand is one dataclass: its flags, its help and its `run`."""
+
+import importlib
+import logging
+import shlex
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tempo_agents import InputError, __version__
+from tempo_datasets.errors import require_choice
+
+COMMANDS = {
+    "demo": "the flat planner against TEMPO: a table and a GIF",
+    "collect": "record expert episodes",
+    "train": "train a compact world model",
+    "fit": "fit the temporal distance to a world model, which makes an agent",
+    "evaluate": "run the floors, the flat planner, TEMPO and your arms on identical windows",
+    "shifts": "the same, clean and under test-time shifts",
+    "compare": "pair two runs",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    if argv[:1] == ["--version"]:
+        print(f"tempo-agents {__version__}")
+        return 0
+    if argv[:1] in ([], ["-h"], ["--help"]):
+        print("usage: tempo COMMAND [--help]\n")
+        print("\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items()))
+        return 0
+    logger, handler = logging.getLogger("tempo_agents"), logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        _run(argv)
+    except (InputError, OSError) as error:
+        print(f"tempo: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("\ntempo: stopped. Run the same command again to go on.", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, on_terminate)
+        logger.removeHandler(handler)
+    return 0
+
+
+def _run(argv: list[str]) -> None:
+    import tyro
+
+    name, *flags = argv
+    require_choice("command", name, COMMANDS)
+    # Imported one at a time, so that no command waits for another's libraries.
+    command = importlib.import_module(f"{__name__}.{name}").Command
+    style = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
+    parsed = tyro.cli(command, args=flags, prog=f"tempo {name}", config=style)
+    if any(":" in flag for flag in flags):  # package:name may well be a file in this folder
+        sys.path.append(str(Path.cwd()))
+    parsed.run(shlex.join(["tempo", *argv]))

@@ -1,0 +1,44 @@
+"""Flags and default paths that commands share."""
+
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from tempo_datasets.errors import require_whole
+from tempo_envs.registry import resolve
+
+RUNS = Path("runs")
+MAX_DEFAULT_THREADS = 4
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str = "auto"
+    """auto (CUDA if there is one, else the CPU), cpu, cuda or mps."""
+    threads: int | None = None
+    """CPU threads. By default at most 4, since a compact model's tensors are too small for more."""
+
+    def limit_threads(self) -> None:
+        import torch
+
+        threads = min(torch.get_num_threads(), MAX_DEFAULT_THREADS) if self.threads is None else self.threads
+        require_whole(1, threads=threads)
+        torch.set_num_threads(threads)
+
+
+def task_name(task: str) -> str:
+    return resolve(task).task.name.lower()
+
+
+def default_dataset(task: str) -> Path:
+    return RUNS / f"{task_name(task)}.h5"
+
+
+def default_world_model(name: str, objective: str) -> Path:
+    return RUNS / f"{objective}-{name.lower()}-model"
+
+
+def next_run(name: str) -> Path:
+    """The first free one of runs/name, runs/name-2 and so on."""
+    paths = (RUNS / (name if number == 1 else f"{name}-{number}") for number in count(1))
+    return next(path for path in paths if not path.exists())

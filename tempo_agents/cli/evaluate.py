@@ -1,0 +1,103 @@
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
+
+from tempo_agents.agent import TempoAgent
+from tempo_agents.cli.common import Hardware, next_run, task_name
+from tempo_agents.experiments.arms import import_arm, paper_arms
+from tempo_agents.experiments.conditions import Condition
+from tempo_agents.experiments.evaluation import Run, window_indices
+from tempo_agents.experiments.results import RESULTS
+from tempo_agents.experiments.rollouts import Agent
+from tempo_agents.planning.settings import SearchSettings
+from tempo_agents.pretrained.names import NAMES
+from tempo_datasets import InputError
+from tempo_datasets.errors import require_whole
+from tempo_datasets.files import require_free
+
+
+@dataclass(frozen=True)
+class EnvFlags:
+    budget: int | None = None
+    """The most steps in an episode. By default twice the offset, and 150 for cross-room."""
+    split: str = "eval"
+    """eval or train. Tune on train."""
+    dataset: Path | None = None
+    """Cut windows from this file of `tempo collect`, instead of simulating them."""
+    skip_solved: bool | None = None
+    """Leave out windows that are solved at the start. By default as in the paper."""
+    image_size: int = 224
+    """The side of a frame, in pixels."""
+    render_quality: str = "default"
+    """default, light or fast."""
+    severity: float = 1.0
+    """Scales a shift."""
+    shift_goal: bool = False
+    """Shift the goal frame too."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """Run the floors, the flat planner, TEMPO and your arms on the same windows. A stopped run resumes."""
+
+    task: str = "tworoom"
+    """A name such as tworoom-crossroom, an ID, or package:Env-v0."""
+    model: str | None = None
+    """The name or folder behind the flat and TEMPO arms, or none. By default lewm/TASK."""
+    arm: Annotated[list[str], tyro.conf.UseAppendAction] = field(default_factory=list)
+    """A further arm, as name=package:factory. May be repeated."""
+    offset: tuple[int, ...] = ()
+    """How many steps away the goal is, one or several. By default 25, and 75 in `tempo shifts`."""
+    windows: int = 250
+    """How many windows each arm runs."""
+    first_window: int = 0
+    """The index of the first window."""
+    num_envs: int = 25
+    """Windows run side by side. Outcomes do not depend on it."""
+    gif_windows: int = 4
+    """How many windows, from the first, a GIF shows."""
+    out: Path | None = None
+    """The folder to write. By default a new one under runs/."""
+    overwrite: bool = False
+    """Replace the folder if it holds a result."""
+    env: EnvFlags = field(default_factory=EnvFlags)
+    planner: SearchSettings = field(default_factory=SearchSettings)
+    hardware: Hardware = field(default_factory=Hardware)
+
+    def run(self, command: str) -> None:
+        cells = [{"goal_offset": offset} for offset in self.offset or [None]]
+        self.run_cells(command, self.out or next_run("evaluate"), cells)
+
+    def run_cells(
+        self, command: str, out: Path, cells: Sequence[dict[str, Any]], online_rounds: int = 0
+    ) -> None:
+        require_whole(1, windows=self.windows)
+        require_whole(0, first_window=self.first_window)
+        windows = window_indices(range(self.first_window, self.first_window + self.windows))
+        require_free(out, self.overwrite, RESULTS)
+        self.hardware.limit_threads()
+        run = Run(self._arms(), windows, self.num_envs, online_rounds, self.gif_windows, command)
+        conditions = [Condition.of(self.task, {**asdict(self.env), **cell}) for cell in cells]
+        print(run.on(conditions, out, self.overwrite))
+        print(f"\nWrote {out}: {', '.join(sorted(path.name for path in out.iterdir()))}")
+
+    def _arms(self) -> dict[str, Agent]:
+        shipped = f"lewm/{task_name(self.task)}"
+        if self.model is None and shipped not in NAMES and not self.arm:
+            raise InputError(
+                f"No agent ships for {self.task}. Give --model or --arm, or --model none for floors."
+            )
+        model = self.model or (shipped if shipped in NAMES else "none")
+        arms: dict[str, Agent] = {}
+        if model != "none":
+            arms = paper_arms(
+                TempoAgent.from_pretrained(model, device=self.hardware.device, **self.planner.plain())
+            )
+        for name, agent in map(import_arm, self.arm):
+            if name in arms:
+                raise InputError(f"Two arms are called {name!r}. Give yours another name.")
+            arms[name] = agent
+        return arms

@@ -1,0 +1,1 @@
+"""Running agents on windows, and saying how sure the outcome is."""

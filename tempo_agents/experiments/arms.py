@@ -1,0 +1,78 @@
+"""The agents that an evaluation compares, and what its record says about each."""
+
+import importlib
+from collections.abc import Mapping
+from typing import Any
+
+from tempo_agents.agent import TempoAgent
+from tempo_agents.experiments.floors import FLOORS
+from tempo_agents.experiments.rollouts import Agent
+from tempo_agents.world_models.protocol import weights_hash
+from tempo_datasets.errors import InputError
+
+FLAT, TEMPO = "flat", "TEMPO"
+
+
+def paper_arms(agent: TempoAgent) -> dict[str, Agent]:
+    """The paper's pair: the same model and search, with and without the temporal distance."""
+    return {FLAT: agent.with_settings(weight=0), TEMPO: agent}
+
+
+def import_arm(text: str) -> tuple[str, Agent]:
+    """`mine=package:factory` to its name and `factory()`."""
+    name, _, target = text.partition("=")
+    package, _, factory = target.partition(":")
+    if not (name and package and factory):
+        raise InputError(f"An arm is written name=package:factory, got {text!r}.")
+    try:
+        make = getattr(importlib.import_module(package), factory)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"Cannot import {target}: {error}. Install it, or set PYTHONPATH.") from error
+    if not callable(make):
+        raise InputError(f"{target} must be a function or class that makes an agent, but cannot be called.")
+    return name, make()
+
+
+def check_arms(arms: Mapping[str, Agent]) -> None:
+    if not isinstance(arms, Mapping):
+        raise InputError('Give the agents by name, as in evaluate({"mine": agent}, ...).')
+    for name, agent in arms.items():
+        if not isinstance(name, str) or not name or not name.isprintable() or name in FLOORS:
+            raise InputError(f"An arm's name must be a line of text other than {FLOORS}, got {name!r}.")
+        if not all(callable(getattr(agent, method, None)) for method in ("act", "reset")):
+            raise InputError(f"Arm {name!r} needs the methods act(obs, goal) and reset().")
+        if isinstance(agent, TempoAgent) and agent.training:
+            raise InputError(
+                f"Arm {name!r} is learning, so each window would sway the next. Call eval() first."
+            )
+
+
+def shared_frame_stride(arms: Mapping[str, Agent]) -> int:
+    """Frames are skipped only if every arm says, through `env_kwargs`, that it does not read them."""
+    strides = {getattr(agent, "env_kwargs", {}).get("frame_stride", 1) for agent in arms.values()}
+    return strides.pop() if len(strides) == 1 else 1
+
+
+def describe_arm(agent: Agent) -> dict[str, Any]:
+    """`ours` says that hashes and settings pin the arm down, so its unfinished work can be reused."""
+    if not isinstance(agent, TempoAgent):
+        return {"class": _name_of(agent), "ours": False}
+    code = {name: _name_of(part) for name in ("cost", "solver") if (part := getattr(agent.settings, name))}
+    return {
+        "class": _name_of(agent),
+        "ours": type(agent) is TempoAgent and agent.size == "compact" and not code,
+        "model": agent.name,
+        "size": agent.size,
+        "device": str(agent.device),
+        "world_model_sha256": weights_hash(agent.world_model),
+        "metric_sha256": weights_hash(agent.metric),
+        "kappa": agent.metric.kappa,
+        "max_gap": agent.metric.max_gap,
+        "settings": {**agent.settings.plain(), **code},
+        "provenance": agent.provenance,
+    }
+
+
+def _name_of(thing: Any) -> str:
+    named = thing if hasattr(thing, "__qualname__") else type(thing)
+    return f"{named.__module__}.{named.__qualname__}"

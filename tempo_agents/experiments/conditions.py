@@ -1,0 +1,65 @@
+"""A condition: one env with every setting that decides its windows, spelt out."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.spaces import Box
+
+from tempo_datasets.errors import InputError, require_choice
+from tempo_datasets.files import file_digest
+from tempo_envs.registry import resolve
+from tempo_envs.simulator import simulator_of
+from tempo_envs.task import Task
+
+_DEFAULTS = {
+    name: parameter.default
+    for name, parameter in inspect.signature(Task.make).parameters.items()
+    if name not in ("self", "variant", "render_mode")
+}
+
+
+@dataclass(frozen=True)
+class Condition:
+    env_id: str
+    keywords: dict[str, Any]  # for gym.make
+    settings: dict[str, Any]  # for the record: two runs can be paired when these are equal
+    action_space: Box
+
+    @classmethod
+    def of(cls, name: str, keywords: Mapping[str, Any]) -> "Condition":
+        """Builds the env once, so that a bad setting fails before anything runs."""
+        for keyword in keywords:
+            require_choice("keyword", keyword, _DEFAULTS)
+        scenario, given = resolve(name), dict(keywords)
+        if (shift := given.pop("shift", None)) is not None:
+            if scenario.shift is not None:
+                raise InputError(f"{name} is shifted already. Name the task without its shift.")
+            scenario = scenario._replace(shift=scenario.task.shift_named(shift))
+        full = {**_DEFAULTS, **given}
+        with gym.make(scenario.env_id, **given) as env:
+            settings = {
+                "task": scenario.task.name,
+                "variant": scenario.variant,
+                "shift": scenario.shift,
+                "severity": float(full["severity"]) if scenario.shift else None,
+                "shift_goal": bool(scenario.shift and full["shift_goal"]),
+                "goal_offset": None if scenario.variant else int(env.get_wrapper_attr("goal_offset")),
+                "budget": int(env.get_wrapper_attr("budget")),
+                "skip_solved": bool(env.get_wrapper_attr("skip_solved")),
+                "split": full["split"],
+                "dataset_sha256": full["dataset"] and file_digest(Path(full["dataset"])),
+                "image_size": int(full["image_size"]),
+                "render_quality": full["render_quality"],
+            }
+        return cls(scenario.env_id, given, settings, simulator_of(env).action_space)
+
+
+def label_of(settings: Mapping[str, Any]) -> str:
+    """Such as `tworoom-blur, offset 75`."""
+    name = "-".join(settings[part] for part in ("task", "variant", "shift") if settings[part]).lower()
+    reach = f"offset {settings['goal_offset']}" if settings["goal_offset"] else f"{settings['budget']} steps"
+    return f"{name}, {reach}"

@@ -1,0 +1,198 @@
+"""Every arm, and the floors, on identical windows."""
+
+import json
+import platform
+import re
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from importlib.metadata import version
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm import tqdm
+
+from tempo_agents.agent import TempoAgent
+from tempo_agents.experiments.animation import write_gif
+from tempo_agents.experiments.arms import FLAT, check_arms, describe_arm, shared_frame_stride
+from tempo_agents.experiments.conditions import Condition, label_of
+from tempo_agents.experiments.departures import list_departures
+from tempo_agents.experiments.floors import DO_NOTHING, RANDOM, DoNothing, UniformRandom
+from tempo_agents.experiments.online import learn_online
+from tempo_agents.experiments.reports import write_reports
+from tempo_agents.experiments.results import FORMAT, FORMAT_VERSION, RESULTS, Results
+from tempo_agents.experiments.rollouts import Agent, Rollout, open_envs, roll_out
+from tempo_agents.world_models.protocol import weights_hash
+from tempo_datasets.errors import InputError, require_whole
+from tempo_datasets.files import PathLike, atomic, digest, require_free, resumable, write_json
+
+MAX_WINDOWS, MAX_ENVS, MAX_GIF_WINDOWS = 100_000, 1000, 20
+_PACKAGES = ("tempo-agents", "torch", "numpy", "gymnasium", "stable-worldmodel")
+
+
+def evaluate(
+    arms: Mapping[str, Agent],
+    env_id: str,
+    *,
+    windows: int | Iterable[int] = 250,
+    num_envs: int = 25,
+    online_rounds: int = 0,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    gif_windows: int = 4,
+    **env_kwargs: Any,
+) -> Results:
+    """Run `arms`, anything with `act` and `reset`, beside the do-nothing and random floors.
+
+    Args:
+        env_id: An ID, or a name such as `tworoom-crossroom`.
+        windows: How many, counting from window 0, or their indices.
+        num_envs: How many run side by side. Outcomes do not depend on it.
+        online_rounds: Under a shift, a copy of each TEMPO arm first learns there for this many rounds.
+        out: A folder for the JSON, CSV, TensorBoard log, curves and GIF. A killed run resumes.
+        env_kwargs: For `gym.make`, such as `goal_offset=75`.
+    """
+    run = Run(arms, window_indices(windows), num_envs, online_rounds, gif_windows)
+    return run.on([Condition.of(env_id, env_kwargs)], out, overwrite)
+
+
+def window_indices(windows: int | Iterable[int]) -> list[int]:
+    if not isinstance(windows, Iterable):
+        require_whole(1, windows=windows)
+        windows = range(windows)
+    indices = windows if isinstance(windows, range) else list(windows)
+    if not 0 < len(indices) <= MAX_WINDOWS:
+        raise InputError(f"windows must number from 1 to {MAX_WINDOWS:,}, got {len(indices):,}.")
+    if len(set(indices)) < len(indices) or not all(isinstance(i, Integral) and int(i) >= 0 for i in indices):
+        raise InputError("windows must be whole numbers from 0 up, with none given twice.")
+    return [int(index) for index in indices]
+
+
+@dataclass(frozen=True)
+class Run:
+    arms: Mapping[str, Agent]
+    windows: list[int]
+    num_envs: int = 25
+    online_rounds: int = 0
+    gif_windows: int = 4
+    command: str | None = None
+
+    def __post_init__(self) -> None:
+        check_arms(self.arms)
+        require_whole(1, num_envs=self.num_envs)
+        require_whole(0, online_rounds=self.online_rounds, gif_windows=self.gif_windows)
+        if self.num_envs > MAX_ENVS or self.gif_windows > MAX_GIF_WINDOWS:
+            raise InputError(
+                f"num_envs can be at most {MAX_ENVS}, and gif_windows at most {MAX_GIF_WINDOWS}."
+            )
+
+    def on(self, conditions: Sequence[Condition], out: PathLike | None, overwrite: bool = False) -> Results:
+        settings = [condition.settings for condition in conditions]
+        if len(set(map(label_of, settings))) < len(settings):
+            raise InputError("A shift or an offset is given twice. Give each once.")
+        if self.online_rounds and not any(one["shift"] for one in settings):
+            raise InputError(
+                "Online rounds here are for learning under a shift, and there is none. Name one."
+            )
+        arms = json.loads(json.dumps({name: describe_arm(agent) for name, agent in self.arms.items()}))
+        job = {
+            "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+            "online_rounds": int(self.online_rounds),
+            "arms": arms,
+        }
+        with ExitStack() as stack:
+            if out is None:
+                work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            else:
+                require_free(Path(out), overwrite, RESULTS)
+                work = stack.enter_context(resumable(Path(out), {**job, "in": settings, "on": self.windows}))
+            films, records = zip(*(self._run(condition, arms, work) for condition in conditions), strict=True)
+            record = {
+                "format": FORMAT,
+                "format_version": FORMAT_VERSION,
+                "command": self.command,
+                "machine": {"platform": platform.platform(), "threads": torch.get_num_threads()},
+                "num_envs": int(self.num_envs),
+                **job,
+                "baseline": FLAT if FLAT in arms else next(iter(arms), RANDOM),
+                "departures": list_departures(arms, settings, len(self.windows), self.online_rounds > 0),
+                "conditions": list(records),
+            }
+            if out is not None:
+                with atomic(Path(out), overwrite=overwrite, marker=RESULTS, work=work) as draft:
+                    draft.mkdir()
+                    write_reports(Results(record), draft)
+                    for condition, film in zip(conditions, films, strict=True):
+                        _write_film(draft, condition, film, arms)
+        return Results(record)
+
+    def _run(
+        self, condition: Condition, about: Mapping[str, Any], work: Path
+    ) -> tuple[dict[str, list[Rollout]], dict[str, Any]]:
+        """The rollouts for the GIF, and the condition's record."""
+        label, space = label_of(condition.settings), condition.action_space
+        arms = {name: self._prepared(name, condition, about[name]["ours"], work) for name in self.arms}
+        agents: dict[str, Agent] = {DO_NOTHING: DoNothing(space), RANDOM: UniformRandom(space), **arms}
+        keywords = {"frame_stride": shared_frame_stride(arms), **condition.keywords}
+        outcomes: dict[str, dict[str, list[Any]]] = {name: {"success": [], "steps": []} for name in agents}
+        film: dict[str, list[Rollout]] = {name: [] for name in arms}
+        windows = []
+        with (
+            open_envs(condition.env_id, min(self.num_envs, len(self.windows)), **keywords) as envs,
+            tqdm(desc=label, total=len(self.windows) * len(agents), unit="episode", disable=None) as bar,
+        ):
+            for first in range(0, len(self.windows), len(envs)):
+                batch = self.windows[first : first + len(envs)]
+                for name, agent in agents.items():
+                    kept = work / f"{digest([label, keywords['frame_stride'], name, batch])}.json"
+                    if kept.exists():
+                        rollouts = json.loads(kept.read_bytes())
+                    else:
+                        rollouts = roll_out(agent, envs, batch)
+                        if name not in about or about[name]["ours"]:  # other code may change between runs
+                            write_json(kept, rollouts)
+                    outcomes[name]["success"] += [rollout["success"] for rollout in rollouts]
+                    outcomes[name]["steps"] += [len(rollout["actions"]) for rollout in rollouts]
+                    if name in film:
+                        film[name] += rollouts[: self.gif_windows - len(film[name])]
+                    bar.update(len(batch))
+                windows += [rollout["window"] for rollout in rollouts]
+        return film, {
+            "label": label,
+            "env_id": condition.env_id,
+            "settings": condition.settings,
+            "frame_stride": int(keywords["frame_stride"]),
+            "learned_metric_sha256": {
+                name: weights_hash(agent.metric)
+                for name, agent in arms.items()
+                if isinstance(agent, TempoAgent) and agent is not self.arms[name]
+            },
+            "windows": windows,
+            "outcomes": outcomes,
+        }
+
+    def _prepared(self, name: str, condition: Condition, ours: bool, work: Path) -> Agent:
+        """The arm itself, or a copy that has learned online under the condition's shift."""
+        agent = self.arms[name]
+        if not (self.online_rounds and condition.settings["shift"]):
+            return agent
+        if not (isinstance(agent, TempoAgent) and agent.settings.weight):
+            return agent
+        learner = agent.with_settings()
+        checkpoint = work / f"{digest([condition.settings, name])}.pt" if ours else None
+        keywords = {**condition.keywords, "image_size": condition.settings["image_size"]}
+        learn_online(learner, condition.env_id, rounds=self.online_rounds, checkpoint=checkpoint, **keywords)
+        return learner
+
+
+def _write_film(
+    folder: Path, condition: Condition, film: Mapping[str, list[Rollout]], arms: Mapping[str, Any]
+) -> None:
+    if any(film.values()):
+        label = label_of(condition.settings)
+        models = dict.fromkeys(f"{arm['model']} ({arm['size']})" for arm in arms.values() if arm.get("model"))
+        name = re.sub(r"\W+", "-", label)
+        write_gif(folder / f"{name}.gif", condition, film, "  |  ".join([*models, label]))

@@ -1,0 +1,101 @@
+"""From a trained world model to an agent: the offline schedule, then the online rounds."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from torch.utils.tensorboard import SummaryWriter
+
+from tempo_agents.agent import TempoAgent
+from tempo_agents.devices import pick_device
+from tempo_agents.experiments.conditions import Condition
+from tempo_agents.experiments.online import ROUND_EPISODES, ROUNDS, learn_online, loss_logger
+from tempo_agents.metric.learner import OFFLINE_STEPS
+from tempo_agents.planning.settings import SearchSettings, Settings
+from tempo_agents.pretrained.fitting import fit_offline
+from tempo_agents.pretrained.names import locate
+from tempo_agents.pretrained.storage import read_agent, write_agent
+from tempo_agents.world_models.checkpoints import WEIGHTS
+from tempo_agents.world_models.protocol import FrozenModel, weights_hash
+from tempo_datasets import EpisodeFile, InputError
+from tempo_datasets.errors import require_whole
+from tempo_datasets.files import PathLike, atomic, require_free, resumable
+from tempo_envs.registry import resolve
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The defaults are the paper's."""
+
+    offline_steps: int = OFFLINE_STEPS
+    """Gradient steps on the recorded episodes."""
+    online_rounds: int = ROUNDS
+    """Rounds in which the planner collects episodes, and F_phi goes on learning."""
+    round_episodes: int = ROUND_EPISODES
+    """Episodes in a round, run side by side."""
+    offset: int = 75
+    """How many steps away the goals of the online rounds are."""
+    kappa: int = 25
+    """The steps that have unit length."""
+    max_gap: int = 75
+    """The most steps that the distance is calibrated to."""
+
+    def __post_init__(self) -> None:
+        require_whole(0, offline_steps=self.offline_steps, online_rounds=self.online_rounds)
+        require_whole(1, round_episodes=self.round_episodes, offset=self.offset)
+
+
+def fit_agent(
+    model: PathLike,
+    dataset: PathLike,
+    task: str,
+    out: PathLike,
+    schedule: Schedule | None = None,
+    search: SearchSettings | None = None,
+    *,
+    device: str = "auto",
+    overwrite: bool = False,
+    provenance: Mapping[str, Any] | None = None,
+) -> TempoAgent:
+    """Fit F_phi to the world model in `model`, a name or folder, and save it. A killed run resumes."""
+    out, schedule = Path(out), schedule or Schedule()
+    settings = Settings(**(search or SearchSettings()).plain())
+    require_free(out, overwrite, WEIGHTS)
+    stored, file, scenario = read_agent(locate(model, "compact")), EpisodeFile(dataset), resolve(task)
+    for source, found in ((model, stored.provenance.get("task")), (dataset, file.record.get("task"))):
+        if found not in (None, scenario.task.name):
+            raise InputError(f"{source} is of {found}, not of {scenario.task.name}. Set --task to match.")
+    if schedule.online_rounds:
+        Condition.of(task, {"goal_offset": schedule.offset})  # fail now, not after the offline stage
+    frozen = FrozenModel(stored.world_model, pick_device(device))
+    job = {"model": weights_hash(frozen.model), "data": file.describe(), "env": scenario.env_id}
+
+    with resumable(out, {**job, **asdict(schedule), **settings.plain()}) as work:
+        with SummaryWriter(work / "tensorboard") as board:
+            parts = fit_offline(
+                frozen,
+                file,
+                kappa=schedule.kappa,
+                max_gap=schedule.max_gap,
+                steps=schedule.offline_steps,
+                seed=settings.seed,
+                on_step=loss_logger(board, "offline"),
+            )
+            record = {**parts.provenance["fit"], **asdict(schedule), **(provenance or {})}
+            history = {"task": scenario.task.name, "train": stored.provenance.get("train", {}), "fit": record}
+            agent = TempoAgent(replace(parts, provenance=history), settings, frozen.device, str(out))
+            record["round_success"] = learn_online(
+                agent,
+                scenario.env_id,
+                rounds=schedule.online_rounds,
+                episodes=schedule.round_episodes,
+                checkpoint=work / "checkpoint.pt",
+                board=board,
+                goal_offset=schedule.offset,
+            )
+        with atomic(out, overwrite=overwrite, marker=WEIGHTS, work=work) as draft:
+            write_agent(draft, agent.parts, settings)
+            shutil.copytree(work / "tensorboard", draft / "tensorboard")
+    return agent

@@ -1,0 +1,92 @@
+"""The paper's online rounds: F_phi learns from episodes that its own planner collects on the train split."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from tempo_agents.agent import TempoAgent
+from tempo_agents.experiments.rollouts import open_envs, roll_out
+from tempo_agents.metric import Track
+from tempo_agents.progress import load_progress, save_progress
+from tempo_datasets.errors import require_whole
+
+logger = logging.getLogger(__name__)
+ROUNDS, ROUND_EPISODES = 8, 50
+LOG_EVERY = 25
+
+
+def learn_online(
+    agent: TempoAgent,
+    env_id: str,
+    *,
+    rounds: int = ROUNDS,
+    episodes: int = ROUND_EPISODES,
+    checkpoint: Path | None = None,
+    board: SummaryWriter | None = None,
+    **env_kwargs: Any,
+) -> list[float]:
+    """Update `agent` in place, leave it frozen, and return each round's share of successes.
+
+    With `checkpoint`, a killed call goes on from its last whole round.
+    """
+    require_whole(0, rounds=rounds)
+    require_whole(1, episodes=episodes)
+    learner = agent.learner
+    successes: list[float] = []
+    agent.eval().reset()
+    if checkpoint and (progress := load_progress(checkpoint)):
+        successes, learner.steps = progress["successes"], progress["steps"]
+        agent.metric.load_state_dict(progress["metric"])
+        learner.optimiser.load_state_dict(progress["optimiser"])
+        agent.provenance["online_episodes"] = progress["online_episodes"]
+        for latents, stride in progress["own"]:
+            learner.buffer.add(Track(latents, stride))
+        logger.info("Resuming after online round %d.", len(successes))
+
+    remaining = range(len(successes), rounds)
+    if not remaining:
+        return successes
+    keywords = {**agent.env_kwargs, **env_kwargs, "split": "train"}
+    with open_envs(env_id, episodes, **keywords) as envs:
+        learner.on_step = loss_logger(board, "online") if board else None
+        agent.train()
+        try:
+            for index in tqdm(
+                remaining, "online", rounds, initial=remaining.start, unit="round", disable=None
+            ):
+                windows = np.random.default_rng([agent.settings.seed, index]).integers(2**31, size=episodes)
+                rollouts = roll_out(agent, envs, windows.tolist())
+                successes.append(sum(rollout["success"] for rollout in rollouts) / episodes)
+                if board:
+                    board.add_scalar("online/success", 100 * successes[-1], index + 1)
+                    board.flush()
+                if checkpoint:
+                    save_progress(checkpoint, _progress(agent, successes))
+        finally:
+            learner.on_step = None
+            agent.eval().reset()
+    return successes
+
+
+def loss_logger(board: SummaryWriter, stage: str) -> Callable[[int, float], None]:
+    def log(step: int, loss: float) -> None:
+        if step % LOG_EVERY == 0:
+            board.add_scalar(f"{stage}/loss", loss, step)
+
+    return log
+
+
+def _progress(agent: TempoAgent, successes: list[float]) -> dict[str, Any]:
+    return {
+        "successes": successes,
+        "steps": agent.learner.steps,
+        "online_episodes": agent.provenance["online_episodes"],
+        "metric": agent.metric.state_dict(),
+        "optimiser": agent.learner.optimiser.state_dict(),
+        "own": [tuple(track) for track in agent.learner.buffer.own],
+    }

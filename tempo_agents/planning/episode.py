@@ -1,0 +1,40 @@
+"""What the agent remembers of one env's present episode."""
+
+import hashlib
+from collections import deque
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tempo_agents.metric.buffer import OWN_CAPACITY
+
+
+class EpisodeMemory:
+    def __init__(self, frame: np.ndarray, goal: np.ndarray, goal_latent: Tensor, seed: int) -> None:
+        self.goal, self.goal_latent = goal.copy(), goal_latent
+        stream = hashlib.sha256(f"{seed}:".encode() + frame.tobytes() + goal.tobytes()).digest()
+        self.generator = torch.Generator().manual_seed(int.from_bytes(stream[:7]))
+        self.step = 0
+        self.over = False
+        self.context: list[Tensor] = []  # the last C latents, a block apart
+        self.past_blocks: list[Tensor] = []  # the C - 1 blocks between them
+        self.queue: deque[np.ndarray] = deque()  # planned actions still to execute
+        self.warm_start: Tensor | None = None
+        self.recorded: deque[Tensor] = deque(maxlen=OWN_CAPACITY)
+        self._executed: list[np.ndarray] = []
+
+    def observe(self, latent: Tensor, context_length: int, block_width: int) -> None:
+        """Take in the frame that ends a block. Before the first, the scene counts as held still."""
+        if not self.context:
+            self.context = [latent] * context_length
+            self.past_blocks = [latent.new_zeros(block_width)] * (context_length - 1)
+            return
+        block = torch.from_numpy(np.concatenate(self._executed)).to(latent.device)
+        self.context, self.past_blocks = [*self.context, latent][1:], [*self.past_blocks, block][1:]
+        self._executed.clear()
+
+    def next_action(self) -> np.ndarray:
+        self._executed.append(self.queue.popleft())
+        self.step += 1
+        return self._executed[-1]

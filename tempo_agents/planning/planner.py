@@ -1,0 +1,87 @@
+"""Equations 6 and 7 for a batch of episodes: roll candidates out, score them, keep the best plan."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tempo_agents.planning.cem import CEM
+from tempo_agents.planning.costs import Cost
+from tempo_agents.planning.episode import EpisodeMemory
+from tempo_agents.planning.settings import Settings
+from tempo_agents.world_models.protocol import FrozenModel
+from tempo_datasets.actions import ActionStats
+from tempo_datasets.errors import InputError
+
+# Kernels round differently at different shapes, and CEM amplifies that. So the model only ever sees this
+# many envs, padded if need be, and a plan cannot depend on what else is in the batch.
+CHUNK = {"cpu": 1, "cuda": 16, "mps": 16}
+T = TypeVar("T")
+
+
+class Planner:
+    def __init__(self, model: FrozenModel, actions: ActionStats, cost: Cost, settings: Settings) -> None:
+        self._model, self._cost, self._settings = model, cost, settings
+        self._solver = settings.solver or CEM(settings.samples, settings.iterations, settings.elites)
+        self._action_dim = len(actions.mean)
+        self._mean, self._std, self._low, self._high = (
+            torch.tensor(values, dtype=torch.float32, device=model.device).repeat(model.model.action_block)
+            for values in (actions.mean, actions.std, actions.low, actions.high)
+        )
+
+    def encode(self, frames: Sequence[np.ndarray]) -> list[Tensor]:
+        chunks = self._chunks(frames)
+        return [latent for chunk, real in chunks for latent in self._model.encode(np.stack(chunk))[:real]]
+
+    def observe(self, episodes: Sequence[EpisodeMemory], frames: Sequence[np.ndarray]) -> None:
+        for episode, latent in zip(episodes, self.encode(frames), strict=True):
+            episode.observe(latent, self._model.model.context_length, len(self._mean))
+
+    @torch.no_grad()
+    def plan(self, episodes: Sequence[EpisodeMemory]) -> list[np.ndarray]:
+        """Each episode's next `(horizon * action_block, A)` actions, within the bounds."""
+        plans: list[np.ndarray] = []
+        for chunk, real in self._chunks(episodes):
+            best = self._search(chunk, real)[:real]
+            for episode, plan in zip(chunk, best, strict=False):
+                rest = plan[self._settings.execute :]
+                episode.warm_start = torch.cat([rest, torch.zeros_like(plan[len(rest) :])])
+            actions = (best * self._std + self._mean).clamp(self._low, self._high)
+            plans.extend(actions.reshape(real, -1, self._action_dim).cpu().numpy())
+        return plans
+
+    def _search(self, episodes: Sequence[EpisodeMemory], real: int) -> Tensor:
+        blank = self._mean.new_zeros(self._settings.horizon, len(self._mean))
+        context = torch.stack([torch.stack(episode.context) for episode in episodes])
+        past = torch.stack(
+            [torch.stack(one.past_blocks) if one.past_blocks else blank[:0] for one in episodes]
+        )
+        goal = torch.stack([episode.goal_latent for episode in episodes])
+
+        def score(standardised: Tensor) -> Tensor:
+            candidates = standardised * self._std + self._mean
+            costs = self._cost(self._model.rollout(context, past, candidates), candidates, goal)
+            if costs.shape != candidates.shape[:2]:
+                raise InputError(
+                    f"A cost must return (B, S) = {tuple(candidates.shape[:2])}, got {tuple(costs.shape)}."
+                )
+            return costs
+
+        start = torch.stack([blank if one.warm_start is None else one.warm_start for one in episodes])
+        streams = [one.generator for one in episodes[:real]] + [torch.Generator() for _ in episodes[real:]]
+        bounds = (self._low - self._mean) / self._std, (self._high - self._mean) / self._std
+        best = self._solver(score, start, streams, bounds if self._settings.clip else None)
+        if best.shape != start.shape:
+            raise InputError(
+                f"A solver must return (B, H, A) = {tuple(start.shape)}, got {tuple(best.shape)}."
+            )
+        return best
+
+    def _chunks(self, items: Sequence[T]) -> Iterator[tuple[list[T], int]]:
+        """Chunks padded with their last item, each with the number of real items in it."""
+        size = CHUNK[self._model.device.type]
+        for first in range(0, len(items), size):
+            chunk = list(items[first : first + size])
+            yield chunk + chunk[-1:] * (size - len(chunk)), len(chunk)

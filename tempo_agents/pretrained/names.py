@@ -1,0 +1,23 @@
+"""Our own table of model names. No name is ever sent anywhere."""
+
+from pathlib import Path
+
+from tempo_datasets.errors import InputError, require_choice
+from tempo_datasets.files import PathLike
+
+WEIGHTS = Path(__file__).parent / "weights"
+NAMES = ("lewm/tworoom", "pldm/tworoom")
+
+
+def locate(name_or_folder: PathLike, size: str) -> Path:
+    """A name always means the shipped weights. Write `./lewm/tworoom` for a folder of that name."""
+    require_choice("size", size, ["compact", "full"])
+    if size == "full":
+        raise InputError('This version cannot load full-size weights. Use size="compact".')
+    if name_or_folder in NAMES:
+        return WEIGHTS / name_or_folder
+    if not Path(name_or_folder).is_dir():
+        raise InputError(
+            f"Unknown model {str(name_or_folder)!r}. Choose from: {', '.join(NAMES)}, or give a folder."
+        )
+    return Path(name_or_folder)

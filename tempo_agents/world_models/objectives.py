@@ -1,0 +1,56 @@
+"""LeWM's and PLDM's training objectives. They share the prediction term and differ in the regulariser."""
+
+import warnings
+
+import torch
+from torch import Tensor, nn
+
+from tempo_agents.world_models.compact import CompactWorldModel
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "ale-py not found")
+    from stable_worldmodel.wm.loss import PLDMLoss, SIGReg
+
+SIGREG_PROJECTIONS = 64
+WEIGHTS = {
+    "lewm": {"prediction": 1.0, "sigreg": 0.09},
+    # Appendix D's alpha, beta, gamma and zeta. Its other two terms have weight 0.
+    "pldm": {
+        "prediction": 1.0,
+        "std_loss": 18.0,
+        "cov_loss": 12.0,
+        "temp_align_loss": 0.2,
+        "std_t_loss": 0.7,
+    },
+}
+
+
+def prediction_error(model: CompactWorldModel, latents: Tensor, blocks: Tensor) -> Tensor:
+    """Predict every frame of a `(B, C + 1, D)` clip from those before it, as a causal predictor does.
+
+    Missing history is the first frame held still, which is also how the agent starts an episode.
+    """
+    context = model.context_length
+    held = [latents[:, 0]] * (context - 1) + list(latents.unbind(1))
+    still = model.standardise(torch.zeros_like(blocks[:, 0]))
+    moves = [still] * (context - 1) + list(model.standardise(blocks).unbind(1))
+    predicted = [model.predict(held[t : t + context], moves[t : t + context]) for t in range(context)]
+    return nn.functional.mse_loss(torch.stack(predicted, dim=1), latents[:, 1:])
+
+
+class Objective(nn.Module):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+        self.regulariser = SIGReg(num_proj=SIGREG_PROJECTIONS) if name == "lewm" else PLDMLoss()
+
+    def forward(self, model: CompactWorldModel, latents: Tensor, blocks: Tensor) -> dict[str, Tensor]:
+        """Each term, and their weighted sum as `total`."""
+        terms = {"prediction": prediction_error(model, latents, blocks)}
+        if self.name == "lewm":
+            terms["sigreg"] = self.regulariser(latents.transpose(0, 1))
+        else:
+            terms |= self.regulariser(latents)
+        weights = WEIGHTS[self.name]
+        total = torch.stack([weight * terms[term] for term, weight in weights.items()]).sum()
+        return {"total": total, **{term: terms[term] for term in weights}}

@@ -1,0 +1,35 @@
+"""The one recipe that compact world models are trained with."""
+
+import math
+from dataclasses import dataclass
+
+from tempo_datasets.errors import require_between, require_choice, require_whole
+
+WARMUP_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Recipe:
+    objective: str = "lewm"
+    """lewm (prediction and SIGReg) or pldm (prediction, variance, covariance and smoothness)."""
+    steps: int = 8000
+    """Gradient steps."""
+    batch_size: int = 64
+    """Clips of four frames in a step."""
+    learning_rate: float = 2e-3
+    """AdamW's peak rate, between a short warm-up and a cosine decay."""
+    weight_decay: float = 1e-3
+    """AdamW's weight decay."""
+    seed: int = 0
+    """Seeds the first weights and the order of clips."""
+
+    def __post_init__(self) -> None:
+        require_choice("objective", self.objective, ["lewm", "pldm"])
+        require_whole(1, steps=self.steps)
+        require_whole(2, batch_size=self.batch_size)
+        require_whole(0, seed=self.seed)
+        require_between(0, math.inf, learning_rate=self.learning_rate, weight_decay=self.weight_decay)
+
+    def rate_at(self, step: int) -> float:
+        decay = (1 + math.cos(math.pi * step / self.steps)) / 2
+        return self.learning_rate * min(1, (step + 1) / WARMUP_STEPS) * decay
