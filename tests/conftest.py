@@ -1,0 +1,27 @@
+import pytest
+from hypothesis import settings
+
+from tempo_agents import TempoAgent
+from tempo_envs.collection import Collection, collect
+
+from helpers import QUICK
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    """40 TwoRoom episodes."""
+    return collect("tworoom", tmp_path_factory.mktemp("data") / "tworoom.h5", Collection(40), workers=1)
+
+
+@pytest.fixture
+def agent():
+    return TempoAgent.from_pretrained("lewm/tworoom", device="cpu", **QUICK)
+
+
+@pytest.fixture
+def in_tmp(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -1,0 +1,124 @@
+import json
+import runpy
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from tempo_agents import TempoAgent
+from tempo_agents.cli import COMMANDS, main
+from tempo_agents.experiments.results import Results
+from tempo_datasets import EpisodeFile
+from tempo_envs.collection import Collection, collect
+
+from helpers import QUICK_FLAGS, ROOT
+
+pytestmark = pytest.mark.usefixtures("in_tmp")
+SMALL = ["--windows", "2", "--image-size", "32", "--gif-windows", "1", *QUICK_FLAGS]
+
+
+def run_script(name, flags, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [name, *flags])
+    with pytest.raises(SystemExit) as stop:
+        runpy.run_path(str(ROOT / "scripts" / name), run_name="__main__")
+    return stop.value.code
+
+
+def test_every_command_has_a_script_with_help(monkeypatch, capsys):
+    for script in (ROOT / "scripts").glob("*.py"):
+        assert run_script(script.name, ["--help"], monkeypatch) == 0
+    printed = capsys.readouterr().out
+    assert all(f"tempo {command}" in printed for command in COMMANDS)
+
+
+def test_collect_train_fit_evaluate_compare(capsys, in_tmp):
+    assert main(["collect", "--episodes", "10", "--workers", "1"]) == 0
+    assert main(["train", "--steps", "5", "--batch-size", "8"]) == 0
+    assert (
+        main(["fit", "--offline-steps", "5", "--online-rounds", "1", "--round-episodes", "1", *QUICK_FLAGS])
+        == 0
+    )
+    history = TempoAgent.from_pretrained("runs/lewm-tworoom").provenance
+    assert history["train"]["command"] == "tempo train --steps 5 --batch-size 8"
+    assert list((in_tmp / "runs/lewm-tworoom/tensorboard").iterdir())
+
+    assert main(["evaluate", "--model", "runs/lewm-tworoom", "--offset", "10", "20", *SMALL]) == 0
+    assert main(["evaluate", "--offset", "10", "20", *SMALL]) == 0
+    capsys.readouterr()
+    assert main(["compare", "runs/evaluate", "runs/evaluate-2/results.json", "--out", "pairs.csv"]) == 0
+    assert capsys.readouterr().out.count("TEMPO (lewm/tworoom, compact)") == 2
+    assert len((in_tmp / "pairs.csv").read_text().splitlines()) == 1 + 2 * 2
+
+
+def test_eval_shifts_runs_clean_and_shifted_at_offset_75(monkeypatch):
+    assert run_script("eval_shifts.py", ["--shift", "color_jitter", *SMALL], monkeypatch) == 0
+    clean, shifted = Results.load("runs/shifts").conditions
+    assert (clean["label"], shifted["label"]) == ("tworoom, offset 75", "tworoom-colour_jitter, offset 75")
+    assert clean["windows"] == shifted["windows"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("dance", "demo, collect"),
+        ("evaluate --task chess", "tworoom, tworoom-blur"),
+        ("evaluate --task nowhere:Env-v0", "Cannot import nowhere"),
+        ("evaluate --task Pendulum-v1", "register_task"),
+        ("evaluate --model lewm/chess", "lewm/tworoom, pldm/tworoom"),
+        ("evaluate --offset 500", "longer than any episode"),
+        ("evaluate --offset 25 25", "twice"),
+        ("evaluate --samples 5", "elites=30 is more than samples=5"),
+        ("evaluate --windows 0", "at least 1"),
+        ("evaluate --arm mine", "name=package:factory"),
+        ("evaluate --arm mine=json:nothing", "Cannot import json:nothing"),
+        ("evaluate --dataset nothing.h5", "no data set"),
+        ("shifts --shift fog", "blur, colour_jitter, larger_agent, door_moved"),
+        ("shifts --online-rounds 2", "--learn-online"),
+        ("collect --task tworoom-blur", "plain task"),
+        ("collect --image-size 0", "at least 1"),
+        ("train", "tempo collect"),
+        ("train --objective dino", "lewm, pldm"),
+        ("fit", "tempo train"),
+        ("compare a b", "does not exist"),
+    ],
+)
+def test_bad_input_is_explained_and_writes_nothing(line, message, capsys, in_tmp):
+    assert main(line.split()) == 2
+    assert message in capsys.readouterr().err
+    assert not list(in_tmp.iterdir())
+
+
+def test_results_that_are_newer_or_incomplete(capsys, in_tmp):
+    assert main(["evaluate", "--model", "none", "--out", "run", *SMALL]) == 0
+    record = json.loads((in_tmp / "run/results.json").read_text())
+    for change, message in [({"format_version": 2}, "newer"), ({"conditions": [{}]}, "incomplete")]:
+        (in_tmp / "changed.json").write_text(json.dumps({**record, **change}))
+        assert main(["compare", "run", "changed.json"]) == 2
+        assert message in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.parametrize(("how", "workers"), [("SIGKILL", "2"), ("SIGINT", "1")])
+def test_a_killed_collection_resumes_to_the_same_episodes(how, workers, in_tmp):
+    flags = ["collect", "--episodes", "300", "--frame-stride", "50", "--out", "data.h5", "--workers"]
+    process = subprocess.Popen(
+        [sys.executable, "-m", "tempo_agents", *flags, workers], stderr=subprocess.PIPE
+    )
+    while not (shards := list(in_tmp.glob("data.h5.partial-*/*.h5"))):
+        assert process.poll() is None
+        time.sleep(0.05)
+    process.send_signal(getattr(signal, how))
+    assert b"Traceback" not in process.communicate(timeout=120)[1]  # which returns once no worker is left
+    assert not (in_tmp / "data.h5").exists() and len(EpisodeFile(shards[0])) == 50
+
+    assert main([*flags, "1"]) == 0
+    assert [path.name for path in in_tmp.iterdir()] == ["data.h5"]
+    unbroken = collect("tworoom", "unbroken.h5", Collection(120, frame_stride=50), workers=1)
+    resumed = EpisodeFile("data.h5")
+    assert len(resumed) == 300
+    for ours, theirs in zip(resumed.read(range(120)), unbroken.read(range(120)), strict=True):
+        assert np.array_equal(ours.frames, theirs.frames) and np.array_equal(ours.actions, theirs.actions)
+    assert main([*flags, "1"]) == 2

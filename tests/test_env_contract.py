@@ -1,0 +1,115 @@
+"""What every registered ID promises."""
+
+import pickle
+import subprocess
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium.utils.env_checker import check_env, data_equivalence
+from gymnasium.vector import AutoresetMode
+
+import tempo_envs
+from tempo_envs.registry import BUILT_IN, resolve
+
+from helpers import replay_expert, window_of
+
+IDS = [env_id for env_id in tempo_envs.env_ids() if resolve(env_id).task.name in BUILT_IN]
+every_id = pytest.mark.parametrize("env_id", IDS)
+
+
+def test_the_ids():
+    shifts = ["", "-blur", "-colour_jitter", "-larger_agent", "-door_moved"]
+    assert {f"tempo/TwoRoom{variant}{shift}-v0" for variant in ("", "-crossroom") for shift in shifts} <= set(
+        IDS
+    )
+
+
+@every_id
+def test_check_env(env_id):
+    env = gym.make(env_id)
+    check_env(env)
+    check_env(env.unwrapped)
+
+
+@every_id
+def test_a_pickled_env_carries_on(env_id):
+    env, action = gym.make(env_id), np.float32([0.3, -1])
+    env.reset(seed=2)
+    env.step(action)
+    twin = pickle.loads(pickle.dumps(env))
+    for _ in range(3):
+        assert data_equivalence(env.step(action), twin.step(action), exact=True)
+    assert data_equivalence(env.reset(), twin.reset(), exact=True)
+
+
+@every_id
+def test_the_spec_rebuilds_the_env(env_id):
+    env = gym.make(env_id, budget=7, image_size=48, severity=0.5)
+    twin = gym.make(gym.envs.registration.EnvSpec.from_json(env.spec.to_json()))
+    assert data_equivalence(env.reset(seed=1), twin.reset(seed=1), exact=True)
+
+
+@every_id
+@pytest.mark.parametrize("vectorization", ["sync", "async"])
+@pytest.mark.parametrize("mode", list(AutoresetMode))
+def test_vector_envs(env_id, vectorization, mode):
+    torch.ones(400, 400).exp()  # a thread pool that a fork could inherit half of
+    envs = gym.make_vec(env_id, 2, vectorization, vector_kwargs={"autoreset_mode": mode}, budget=2)
+    single = gym.make(env_id, budget=2)
+    obs, info = envs.reset(seed=3)
+    frame, alone = single.reset(seed=4)
+    assert info["window"].tolist() == [3, 4]
+    assert np.array_equal(obs[1], frame) and np.array_equal(info["goal"][1], alone["goal"])
+
+    windows = set()
+    for _ in range(6):
+        obs, _, terminated, truncated, info = envs.step(np.zeros((2, 2), np.float32))
+        assert obs in envs.observation_space and info["goal"].shape == obs.shape
+        windows |= set(info["window"].tolist())
+        if mode is AutoresetMode.DISABLED and (terminated | truncated).any():
+            envs.reset(options={"reset_mask": terminated | truncated})
+    envs.close()
+    assert len(windows) >= 4
+
+
+def test_spawned_workers_pick_the_same_window():
+    envs = gym.make_vec("tempo/TwoRoom-colour_jitter-v0", 1, "async", vector_kwargs={"context": "spawn"})
+    obs, _ = envs.reset(seed=5)
+    envs.close()
+    assert np.array_equal(obs[0], gym.make("tempo/TwoRoom-colour_jitter-v0").reset(seed=5)[0])
+
+
+@pytest.mark.parametrize(
+    "env_id", [one for one in IDS if resolve(one).shift in (None, "blur", "colour_jitter")]
+)
+def test_the_expert_reaches_the_goal(env_id):
+    env = gym.make(env_id, image_size=32, frame_stride=50)
+    for window in range(25):
+        env.reset(seed=window)
+        assert replay_expert(env), window
+
+
+@every_id
+def test_a_shift_keeps_the_window_and_a_clean_goal(env_id):
+    scenario = resolve(env_id)
+    clean, env = gym.make(scenario._replace(shift=None).env_id), gym.make(env_id)
+    for window in range(3):
+        (clean_frame, clean_info), (frame, info) = clean.reset(seed=window), env.reset(seed=window)
+        assert np.array_equal(info["goal"], clean_info["goal"])
+        assert np.array_equal(window_of(env).actions, window_of(clean).actions)
+        assert np.array_equal(frame, clean_frame) == (scenario.shift is None)
+        assert np.array_equal(env.render(), frame)
+    shifted_goal = gym.make(env_id, shift_goal=True).reset(seed=2)[1]["goal"]
+    assert np.array_equal(shifted_goal, clean_info["goal"]) == (scenario.shift is None)
+    assert np.array_equal(gym.make(env_id, severity=0).reset(seed=2)[0], clean_frame)
+
+
+def test_registering_imports_nothing_heavy():
+    program = (
+        "import sys, gymnasium, tempo_agents; gymnasium.spec('tempo/TwoRoom-v0');"
+        "print([name for name in ('torch', 'mujoco', 'stable_worldmodel') if name in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"

@@ -1,0 +1,100 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from tempo_agents import InputError, TempoAgent, evaluate
+from tempo_agents.experiments.arms import paper_arms
+from tempo_agents.pretrained.names import NAMES, WEIGHTS
+
+from helpers import starts
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(WEIGHTS / "lewm/tworoom", tmp_path / "agent")
+
+
+def edit(folder, change):
+    config = json.loads((folder / "config.json").read_text())
+    change(config)
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_shipped_agent_is_small_and_says_how_it_was_made(name, caplog):
+    state = torch.get_rng_state()
+    history = TempoAgent.from_pretrained(name).provenance
+    assert torch.equal(torch.get_rng_state(), state)
+    assert sum(path.stat().st_size for path in (WEIGHTS / name).iterdir()) <= 1_300_000
+    assert history["train"]["objective"] == name.split("/")[0] and history["online_episodes"] == 400
+    commands = [history["train"]["data"]["command"], history["train"]["command"], history["fit"]["command"]]
+    assert [command.split()[1] for command in commands] == ["collect", "train", "fit"]
+    (line,) = caplog.messages
+    assert "compact" in line and 'size="full"' in line
+
+
+def test_the_shipped_tempo_crosses_rooms_where_flat_does_not():
+    arms = paper_arms(TempoAgent.from_pretrained("lewm/tworoom"))
+    *_, tempo = evaluate(arms, "tworoom-crossroom", windows=24).rows()
+    assert tempo["success"] >= 70 and tempo["vs_baseline_low"] > 0
+
+
+def test_the_shipped_pldm_beats_the_floor():
+    agent = TempoAgent.from_pretrained("pldm/tworoom")
+    assert evaluate({"pldm": agent}, "tworoom", goal_offset=50, windows=12).rows()[-1]["vs_random_low"] > 0
+
+
+def test_saving_and_loading_keeps_plans_and_settings(agent, tmp_path):
+    agent = agent.with_settings(weight=np.float32(0.25))
+    agent.save_pretrained(tmp_path / "agent")
+    assert sorted(path.name for path in (tmp_path / "agent").iterdir()) == [
+        "config.json",
+        "model.safetensors",
+    ]
+    loaded = TempoAgent.from_pretrained(tmp_path / "agent", device="cpu", task="tworoom-crossroom")
+    assert np.array_equal(loaded.plan(*starts(2)), agent.plan(*starts(2)))
+    assert loaded.provenance == agent.provenance
+    assert torch.equal(loaded.parts.expert[-1].latents, agent.parts.expert[-1].latents)
+    with pytest.raises(InputError, match="exists"):
+        agent.save_pretrained(tmp_path / "agent")
+    agent.with_settings(weight=1).save_pretrained(tmp_path / "agent", overwrite=True)
+    assert TempoAgent.from_pretrained(tmp_path / "agent").settings.weight == 1
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(InputError, match="lewm/tworoom, pldm/tworoom"):
+        TempoAgent.from_pretrained("lewm/threeroom")
+
+
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors"])
+def test_truncated_files(folder, name):
+    (folder / name).write_bytes((folder / name).read_bytes()[:-100])
+    with pytest.raises(InputError, match=f"{name} is .*truncated"):
+        TempoAgent.from_pretrained(folder)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda config: config.update(format_version=2), "version 2, newer.*Upgrade"),
+        (lambda config: config.pop("format"), "not a tempo-agents model"),
+        (lambda config: config.pop("actions"), "does not describe"),
+        (lambda config: config["world_model"]["config"].update(hidden=64), "does not describe"),
+        (lambda config: config["world_model"].update(size="os.system"), "Unknown world model size"),
+        (lambda config: config["settings"].update(cost="os.system"), "must be a function"),
+    ],
+)
+def test_changed_configs(folder, change, message):
+    edit(folder, change)
+    with pytest.raises(InputError, match=message):
+        TempoAgent.from_pretrained(folder)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_saved_on_windows_loads(folder, encoding):
+    text = (folder / "config.json").read_text()
+    (folder / "config.json").write_text(text, encoding=encoding, newline="\r\n")
+    assert TempoAgent.from_pretrained(folder).provenance == json.loads(text)["provenance"]
