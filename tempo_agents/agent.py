@@ -153,7 +153,8 @@ class TempoAgent:
         block = self.world_model.action_block
 
         due = [env for env, episode in enumerate(episodes) if not episode.over and episode.step % block == 0]
-        self._planner.observe([episodes[env] for env in due], [frames[env] for env in due])
+        moved = [env for env in due if episodes[env].step]
+        self._planner.observe([episodes[env] for env in moved], [frames[env] for env in moved])
         for env in due if self.training else ():
             episodes[env].recorded.append(episodes[env].context[-1].cpu())
         for env in np.flatnonzero(done).tolist():
@@ -171,9 +172,7 @@ class TempoAgent:
     def plan(self, obs: Any, goal: Any) -> np.ndarray:
         """The whole first plan of an episode, `(..., horizon * action_block, A)`. It leaves `act` alone."""
         frames, goals, single = as_batch(obs, goal)
-        episodes = self._begin(list(frames), list(goals))
-        self._planner.observe(episodes, list(frames))
-        plans = np.stack(self._planner.plan(episodes))
+        plans = np.stack(self._planner.plan(self._begin(list(frames), list(goals))))
         return plans[0] if single else plans
 
     @torch.no_grad()
@@ -210,7 +209,7 @@ class TempoAgent:
     def _present_episodes(
         self, frames: np.ndarray, goals: np.ndarray, first: Any, done: np.ndarray
     ) -> list[EpisodeMemory]:
-        if not self._episodes:
+        if not any(self._episodes):
             self._episodes = [None] * len(frames)
         if len(frames) != len(self._episodes):
             raise InputError(
@@ -234,7 +233,9 @@ class TempoAgent:
 
     def _begin(self, frames: list[np.ndarray], goals: list[np.ndarray]) -> list[EpisodeMemory]:
         starts = zip(frames, goals, self._planner.encode(goals), strict=True)
-        return [EpisodeMemory(frame, goal, latent, self.settings.seed) for frame, goal, latent in starts]
+        episodes = [EpisodeMemory(frame, goal, latent, self.settings.seed) for frame, goal, latent in starts]
+        self._planner.observe(episodes, frames)
+        return episodes
 
     def _end(self, episode: EpisodeMemory | None) -> None:
         if episode is None or episode.over:

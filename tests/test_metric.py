@@ -55,15 +55,15 @@ def test_pairs_stay_within_an_episode_and_the_buffer_within_its_bound(expert, st
             assert (pairs.gaps > 0).all() and (pairs.gaps <= 75).sum() == 64
 
 
-def test_near_gaps_are_uniform_and_all_episodes_count():
+def test_near_gaps_are_uniform_and_own_episodes_give_half_of_the_pairs():
     buffer = LatentBuffer([labelled(0, 101, 1), labelled(1, 30, 1)])
     buffer.add(labelled(2, 21, 5))
     first, _, gaps = buffer.sample(30_000, 75, np.random.default_rng(0))
     counts = np.bincount(gaps)
     assert chisquare(counts[1:76]).pvalue > 0.01 and counts[76:].sum() == 30_000
-    # At a gap of 10 the episodes have 91, 20 and 19 pairs.
+    # At a gap of 10 the expert's episodes have 91 and 20 pairs.
     shares = np.bincount(first[gaps == 10, 0].int())
-    assert chisquare(shares, np.array([91, 20, 19]) / 130 * shares.sum()).pvalue > 0.01
+    assert chisquare(shares, np.array([91, 20, 111]) / 222 * shares.sum()).pvalue > 0.01
 
 
 def test_it_learns_that_the_tips_of_a_horseshoe_are_far_apart():

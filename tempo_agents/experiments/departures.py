@@ -34,8 +34,8 @@ def _of_agent(arm: Record, conditions: Sequence[Record]) -> Iterator[str]:
     else:
         yield "Data: the user's own episodes; the paper trains on released data sets."
     yield (
-        f"Online rounds: {history.get('online_episodes', 0)} episodes with equation 5's planner; "
-        f"the paper has {ROUNDS} rounds of {ROUND_EPISODES}, with an exploratory one."
+        f"Online rounds: {history.get('online_episodes', 0)} episodes with equation 5's planner, giving half "
+        f"of the pairs; the paper has {ROUNDS * ROUND_EPISODES} with an exploratory planner, and states no share."
     )
     paper = {**SearchSettings().plain(), "kappa": 25, "max_gap": 75}
     ours = {**arm["settings"], "kappa": arm["kappa"], "max_gap": arm["max_gap"]}

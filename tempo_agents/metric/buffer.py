@@ -63,7 +63,9 @@ class LatentBuffer:
         gaps = rng.choice(near, count)
         if len(far):
             gaps = np.concatenate([gaps, rng.choice(far, count, p=totals[far] / totals[far].sum())])
-        from_first = rng.random(len(gaps)) * totals[gaps] < available[gaps, 0]
+        # Equal shares, or thousands of expert episodes would drown the agent's few hundred.
+        offered = available[gaps] > 0
+        from_first = rng.random(len(gaps)) * offered.sum(1) < offered[:, 0]
         parts = [
             pool.pairs_at(gaps[mask], rng)
             for pool, mask in zip(pools, (from_first, ~from_first), strict=False)

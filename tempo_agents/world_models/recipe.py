@@ -12,7 +12,7 @@ WARMUP_STEPS = 100
 class Recipe:
     objective: str = "lewm"
     """lewm (prediction and SIGReg) or pldm (prediction, variance, covariance and smoothness)."""
-    steps: int = 8000
+    steps: int = 3000
     """Gradient steps."""
     batch_size: int = 64
     """Clips of four frames in a step."""

@@ -1,0 +1,33 @@
+"""Draws docs/media/shifts.png: one window of each task, clean and under each of its shifts."""
+
+from pathlib import Path
+
+import gymnasium as gym
+from matplotlib.figure import Figure
+
+from tempo_envs.registry import BUILT_IN
+
+WINDOW = 1
+
+
+def main() -> None:
+    columns = 2 + max(len(task.shifts) for task in BUILT_IN.values())
+    figure = Figure(figsize=(1.6 * columns, 1.8 * len(BUILT_IN)), layout="constrained")
+    grid = figure.subplots(len(BUILT_IN), columns, squeeze=False)
+    for row, task in zip(grid, BUILT_IN.values(), strict=True):
+        panels = {}
+        for shift in (None, *task.shifts):
+            with gym.make(task.env_id(shift=shift)) as env:
+                frame, info = env.reset(seed=WINDOW)
+            panels |= {shift: frame} if shift else {task.name: frame, "its goal": info["goal"]}
+        for axes, (title, frame) in zip(row, panels.items(), strict=False):
+            axes.imshow(frame)
+            axes.set_title(title, fontsize=10)
+            axes.set(xticks=[], yticks=[])
+        for axes in row[len(panels) :]:
+            axes.remove()
+    figure.savefig(Path(__file__).parent.parent / "media/shifts.png", dpi=100)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""Writes the tables of figures in the README and docs/results.md from the CSV files in docs/results/.
+
+A table stands between `<!-- table MODEL: CONDITION; CONDITION -->` and `<!-- end -->`, and with no
+conditions it has all of the model's.
+"""
+
+import csv
+import re
+from pathlib import Path
+
+DOCS = Path(__file__).parent.parent
+PAGES = [DOCS.parent / "README.md", DOCS / "results.md"]
+MARKED = re.compile(r"(<!-- table (\S+?)(?:: (.*?))? -->\n).*?(<!-- end -->)", re.DOTALL)
+Row = dict[str, str]
+
+
+def read_rows(path: Path) -> list[Row]:
+    return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
+
+
+def estimate(row: Row, name: str, sign: str = "") -> str:
+    value, low, high = (float(row[name + part]) for part in ("", "_low", "_high"))
+    return f"{value:{sign}.1f} [{low:.1f}, {high:.1f}]"
+
+
+def table(model: str, conditions: list[str]) -> str:
+    cells: dict[str, dict[str, Row]] = {}
+    for path in sorted((DOCS / "results" / model).glob("*.csv")):
+        for row in read_rows(path):
+            cells.setdefault(row["condition"], {})[row["arm"]] = row
+    paper = {row["condition"]: row for row in read_rows(DOCS / "results/paper.csv") if row["model"] == model}
+    lines = ["| condition | do-nothing | random | flat | TEMPO | TEMPO - flat | paper: flat, TEMPO |"]
+    lines.append("|---" * 7 + "|")
+    for condition in conditions or cells:
+        arms, theirs = cells[condition], paper.get(condition)
+        floors = [f"{float(arms[floor]['success']):.1f}" for floor in ("do-nothing", "random")]
+        ours = [estimate(arms[arm], "success") for arm in ("flat", "TEMPO")]
+        gain = estimate(arms["TEMPO"], "vs_baseline", "+")
+        published = f"{theirs['flat']}, {theirs['TEMPO']}" if theirs else ""
+        lines.append(f"| {' | '.join([condition, *floors, *ours, gain, published])} |")
+    return "\n".join(lines) + "\n"
+
+
+def filled(text: str) -> str:
+    return MARKED.sub(lambda m: m[1] + table(m[2], m[3].split("; ") if m[3] else []) + m[4], text)
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(filled(page.read_text(encoding="utf-8")), encoding="utf-8")

@@ -1,0 +1,74 @@
+"""The code in the README, the manual and the notebook runs, and their figures are the measured ones."""
+
+import csv
+import re
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from tempo_agents.cli import COMMANDS
+
+from helpers import ROOT
+
+README = ROOT / "README.md"
+PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", text_of(page), re.DOTALL)
+
+
+def run_blocks(page):
+    names = {}
+    for block in blocks(page, "python"):
+        exec(block, names)
+    return names
+
+
+def test_the_readmes_code(in_tmp):
+    assert run_blocks(README)["reached"] >= 8
+
+
+def test_the_readmes_commands():
+    demo, test = (block.strip() for block in blocks(README, "sh")[:2])
+    assert demo.endswith("tempo demo") and f"\n{test}\n" in text_of(ROOT / ".ci/run")
+    named = {
+        name for page in PAGES for name in re.findall(r"(?:`|^)tempo (\w+)", text_of(page), re.MULTILINE)
+    }
+    assert named == set(COMMANDS)
+
+
+def test_the_examples_of_extending_it(in_tmp, capsys):
+    page = ROOT / "docs/extending.md"
+    assert all(len(block.splitlines()) < 15 for block in blocks(page, "python"))
+    run_blocks(page)
+    rates = dict(re.findall(r"^  (\S+) .*?([\d.]+) \[", capsys.readouterr().out, re.MULTILINE))
+    assert all(float(rates[arm]) >= 80 for arm in ("mine", "TEMPO", "nearest"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(target), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_notebook(tmp_path):
+    notebook = nbformat.read(ROOT / "notebooks/demo.ipynb", as_version=4)
+    source = "".join(cell.source for cell in notebook.cells)
+    assert "WINDOWS = 30" in source
+    for cell in notebook.cells:
+        cell.source = cell.source.replace("WINDOWS = 30", "WINDOWS = 2")
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    printed = "".join(output.get("text", "") for output in outputs)
+    assert all(arm in printed for arm in ("do-nothing", "random", "flat", "TEMPO"))
+    assert {"image/gif", "image/png"} <= {kind for output in outputs for kind in output.get("data", {})}
