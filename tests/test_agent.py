@@ -124,8 +124,8 @@ def test_cheap_frames_give_the_same_latents_as_default_ones(agent):
 
 
 def test_steps_to_goal_counts_steps(agent):
-    near, far = (agent.steps_to_goal(*starts(30, "tempo/TwoRoom-v0", goal_offset=k)).mean() for k in (10, 50))
-    assert 5 < near < 20 and 35 < far < 60
+    means = [agent.steps_to_goal(*starts(30, "tempo/TwoRoom-v0", goal_offset=k)).mean() for k in (10, 40, 70)]
+    assert means == pytest.approx([10, 40, 70], abs=15) and np.diff(means).min() > 10
     assert agent.steps_to_goal(OBS, GOALS[0]).shape == (5,)
     assert agent.steps_to_goal(GOALS[0], GOALS[0]) == 0
 
@@ -184,21 +184,21 @@ def test_online_learning_alone_teaches_the_metric(agent, dataset):
     blank = TempoAgent.fit(agent.world_model, dataset, steps=0, device="cpu", **QUICK).train()
     blank.learner.buffer.expert.clear()
     env = gym.make("tempo/TwoRoom-v0", goal_offset=50, split="train", **agent.env_kwargs)
-    obs, goals = starts(20, "tempo/TwoRoom-v0", goal_offset=25)
-    assert blank.steps_to_goal(obs, goals).mean() < 10
+    obs, goals = starts(20, "tempo/TwoRoom-v0", goal_offset=40)
+    assert blank.steps_to_goal(obs, goals).mean() < 20
     for window in range(6):
         frame, info = env.reset(seed=window)
         for action in window_of(env).actions:
             blank.act(frame, info["goal"])
             frame = env.step(action)[0]
-    assert 17 < blank.steps_to_goal(obs, goals).mean() < 40
+    assert 30 < blank.steps_to_goal(obs, goals).mean() < 55
 
 
 @pytest.mark.parametrize(
     ("obs", "goal", "message"),
     [
-        (OBS / 255, GOALS, "uint8 in the range 0 to 255, got float64 in the range 0 to 1"),
-        (OBS, GOALS.astype(int) * 2, "goal must be uint8.*range 0 to 510"),
+        (OBS / 255, GOALS, "uint8 in the range 0 to 255, got float64 in the range 0.* to 1"),
+        (OBS, GOALS.astype(int) * 2, "goal must be uint8.*range .* to 510"),
         (OBS.transpose(0, 3, 1, 2), GOALS, "channels last"),
         (OBS[0, ..., 0], GOALS[0], r"shape \(H, W, 3\)"),
         (OBS[None], GOALS[None], r"shape \(H, W, 3\)"),

@@ -86,8 +86,9 @@ def test_eval_shifts_runs_clean_and_shifted_at_offset_75(monkeypatch):
     ],
 )
 def test_bad_input_is_explained_and_writes_nothing(line, message, capsys, in_tmp):
-    assert main(line.split()) == 2
-    assert message in capsys.readouterr().err
+    with pytest.raises(SystemExit, match="2"):  # tyro exits by itself
+        sys.exit(main(line.split()))
+    assert message in " ".join(capsys.readouterr().err.split())
     assert not list(in_tmp.iterdir())
 
 
@@ -105,7 +106,9 @@ def test_results_that_are_newer_or_incomplete(capsys, in_tmp):
 def test_a_killed_collection_resumes_to_the_same_episodes(how, workers, in_tmp):
     flags = ["collect", "--episodes", "300", "--frame-stride", "50", "--out", "data.h5", "--workers"]
     process = subprocess.Popen(
-        [sys.executable, "-m", "tempo_agents", *flags, workers], stderr=subprocess.PIPE
+        [sys.executable, "-m", "tempo_agents", *flags, workers],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
     )
     while not (shards := list(in_tmp.glob("data.h5.partial-*/*.h5"))):
         assert process.poll() is None

@@ -1,7 +1,7 @@
 """The code in the README, the manual and the notebook runs, and their figures are the measured ones."""
 
-import csv
 import re
+import runpy
 
 import nbformat
 import pytest
@@ -59,6 +59,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", text_of(target), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_tables_are_those_of_the_committed_csv():
+    tool = runpy.run_path(str(ROOT / "docs/tools/tables.py"))
+    for page in tool["PAGES"]:
+        assert "| do-nothing |" in text_of(page) and tool["filled"](text_of(page)) == text_of(page)
 
 
 def test_the_notebook(tmp_path):

@@ -86,7 +86,7 @@ def test_the_files_of_a_run(agent, tmp_path):
         Image.open(out / "tworoom-larger_agent-offset-25.gif") as gif,
         Image.open(out / "curves.png") as curves,
     ):
-        assert gif.width == 4 * 224 and gif.n_frames > 2 and curves.width > 400
+        assert gif.width // 224 == 4 and gif.n_frames > 2 and curves.width > 400
 
     with pytest.raises(InputError, match="exists"):
         evaluate(arms, "tworoom", out=out, **SMALL)

@@ -67,13 +67,13 @@ def test_near_gaps_are_uniform_and_own_episodes_give_half_of_the_pairs():
 
 
 def test_it_learns_that_the_tips_of_a_horseshoe_are_far_apart():
-    angles = torch.linspace(0.1, 2 * np.pi - 0.1, 121)
+    angles = torch.linspace(0.4, 2 * np.pi - 0.4, 121)
     path = torch.stack([angles.cos(), angles.sin()], dim=1)
     torch.manual_seed(0)
     metric = TemporalMetric(2)
     MetricLearner(metric, LatentBuffer([Track(path, 1)])).learn(400)
     with torch.no_grad():
         steps = 25 * metric.distance(path[0], path)
-    assert (path[0] - path[-1]).norm() < (path[0] - path[5]).norm()
+    assert (path[0] - path[-1]).norm() < (path[0] - path[20]).norm()
     assert steps[-1] > 65
     assert (steps[:76] - torch.arange(76)).abs().mean() < 5

@@ -111,7 +111,8 @@ def test_colour_jitter_matches_stable_worldmodel():
         draws.append((ours.brightness, ours.contrast, ours.saturation, ours.hue))
         theirs._db, theirs._dc, theirs._ds, theirs._dh = draws[-1]
         # Theirs holds the hue in 2-degree steps, which moves a pure colour by up to 9 levels.
-        assert np.abs(frame.astype(int) - theirs._apply(ours.unwrapped.observe())).max() <= 12
-        assert np.array_equal(ours.step([0, 0.5])[0][:5], frame[:5])  # one draw for the episode
+        for _ in range(2):  # one draw holds for the episode
+            assert np.abs(frame.astype(int) - theirs._apply(ours.unwrapped.observe())).max() <= 12
+            frame = ours.step([0, 0.5])[0]
     reach = np.abs(np.array(draws) - [1, 1, 1, 0]).max(0) / [0.2, 0.2, 0.2, 0.05]
     assert ((reach > 0.7) & (reach <= 1)).all()

@@ -10,10 +10,10 @@ from PIL import Image, ImageDraw, ImageFont
 from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.rollouts import Rollout
 
-PANEL, CAPTION, FOOTER = 224, 26, 20
+PANEL, GUTTER, CAPTION, FOOTER = 224, 8, 28, 22
 MOST_FRAMES = 50  # for one window
 FRAME_MS, PAUSE_MS = 80, 1200
-INK, REACHED, MISSED = "#222222", "#0a7d32", "#b3261e"
+GROUND, INK, REACHED, MISSED = "#e4e6ea", "#222222", "#0a7d32", "#b3261e"
 
 
 def write_gif(path: Path, condition: Condition, rollouts: Mapping[str, Sequence[Rollout]], note: str) -> None:
@@ -52,10 +52,11 @@ def _window_images(
 
 
 def _compose(panels: Sequence[tuple[np.ndarray, str, str]], footer: str) -> Image.Image:
-    image = Image.new("RGB", (PANEL * len(panels), CAPTION + PANEL + FOOTER), "white")
+    image = Image.new("RGB", (GUTTER + (PANEL + GUTTER) * len(panels), CAPTION + PANEL + FOOTER), GROUND)
     pen, large, small = ImageDraw.Draw(image), ImageFont.load_default(16), ImageFont.load_default(12)
     for place, (frame, caption, colour) in enumerate(panels):
-        image.paste(Image.fromarray(frame).resize((PANEL, PANEL)), (place * PANEL, CAPTION))
-        pen.text(((place + 0.5) * PANEL, CAPTION / 2 + 2), caption, colour, large, anchor="mm")
-    pen.text((10, CAPTION + PANEL + FOOTER / 2 - 1), footer, INK, small, anchor="lm")
+        left = GUTTER + place * (PANEL + GUTTER)
+        image.paste(Image.fromarray(frame).resize((PANEL, PANEL)), (left, CAPTION))
+        pen.text((left + PANEL / 2, CAPTION / 2), caption, colour, large, anchor="mm")
+    pen.text((GUTTER, CAPTION + PANEL + FOOTER / 2), footer, INK, small, anchor="lm")
     return image.quantize(128, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
