@@ -23,7 +23,7 @@ from tempo_agents.pretrained.loading import load_parts
 from tempo_agents.pretrained.parts import Parts
 from tempo_agents.pretrained.storage import write_agent
 from tempo_agents.world_models import CompactWorldModel, WorldModel
-from tempo_agents.world_models.checkpoints import WEIGHTS
+from tempo_agents.world_models.checkpoints import MODEL_FOLDER
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import PathLike, atomic
@@ -114,7 +114,7 @@ class TempoAgent:
 
     def save_pretrained(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write `config.json` and `model.safetensors`. A custom model, cost or solver stays out."""
-        with atomic(Path(folder), overwrite=overwrite, marker=WEIGHTS) as draft:
+        with atomic(Path(folder), overwrite=overwrite, folder=MODEL_FOLDER) as draft:
             write_agent(draft, self.parts, self.settings)
 
     def with_settings(self, **settings: Any) -> Self:
@@ -228,7 +228,7 @@ class TempoAgent:
             self._episodes[env] = begun
         episodes = [episode for episode in self._episodes if episode is not None]
         for env, latent in zip(regoaled, self._planner.encode(list(goals[regoaled])), strict=True):
-            episodes[env].goal, episodes[env].goal_latent = goals[env].copy(), latent
+            episodes[env].redirect(goals[env], latent, self.world_model.action_block)
         return episodes
 
     def _begin(self, frames: list[np.ndarray], goals: list[np.ndarray]) -> list[EpisodeMemory]:

@@ -112,6 +112,12 @@ def test_what_starts_an_episode(agent):
     assert np.array_equal(agent.act(OBS[:2], GOALS[:2]), [plans[0, 0], plans[1, 3]])
 
 
+def test_a_new_goal_within_an_episode_is_planned_for_from_the_next_block(agent):
+    old_plan = agent.plan(OBS[0], GOALS[0])
+    actions = [agent.act(OBS[0], GOALS[int(step >= 2)], first=step == 0) for step in range(10)]
+    assert np.array_equal(actions[:5], old_plan[:5]) and not np.array_equal(actions[5:], old_plan[5:10])
+
+
 def test_done_rows_are_not_planned_for(agent):
     spy = Spy()
     agent.with_settings(solver=spy).act(OBS, GOALS, done=[True, False, True, True, True])
@@ -232,6 +238,7 @@ def test_mismatched_batches(agent):
         ({"execute": 6}, "more than horizon"),
         ({"weight": 1.5}, "from 0 to 1"),
         ({"weight": float("nan")}, "from 0 to 1"),
+        ({"clip": "False"}, "True or False"),
         ({"iterations": 0}, "at least 1"),
         ({"wieght": 0}, "Unknown setting 'wieght'.*weight"),
         ({"preset": "slow"}, "paper"),

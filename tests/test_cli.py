@@ -10,11 +10,14 @@ import pytest
 
 from tempo_agents import TempoAgent
 from tempo_agents.cli import COMMANDS, main
+from tempo_agents.experiments.evaluation import Run
 from tempo_agents.experiments.results import Results
+from tempo_agents.pretrained import recipes
+from tempo_agents.world_models.recipe import Recipe
 from tempo_datasets import EpisodeFile
 from tempo_envs.collection import Collection, collect
 
-from helpers import QUICK_FLAGS, ROOT
+from helpers import QUICK_FLAGS, ROOT, interrupt_call
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 SMALL = ["--windows", "2", "--image-size", "32", "--gif-windows", "1", *QUICK_FLAGS]
@@ -60,6 +63,33 @@ def test_eval_shifts_runs_clean_and_shifted_at_offset_75(monkeypatch):
     assert clean["windows"] == shifted["windows"]
 
 
+def test_shifts_on_all_tasks_covers_those_that_have_the_shift_and_resumes(in_tmp, monkeypatch):
+    line = ["shifts", "--task", "all", "--shift", "larger_agent", "--model", "pldm", *SMALL]
+    runs = interrupt_call(monkeypatch, Run, "on", 2)
+    assert (main(line), main(line), len(runs)) == (130, 0, 3)
+    assert [path.name for path in (in_tmp / "runs").iterdir()] == ["shifts"]
+    models = {
+        path.name: Results.load(path).rows()[-1]["model"] for path in (in_tmp / "runs/shifts").iterdir()
+    }
+    assert models == {"tworoom": "pldm/tworoom", "pusht": "pldm/pusht"}
+
+
+def test_make_runs_the_three_stages_with_the_tasks_settings(monkeypatch, capsys):
+    monkeypatch.setitem(recipes._COLLECTIONS, "Wall", Collection(10))
+    monkeypatch.setitem(recipes._RECIPES, "Wall", Recipe(steps=5, batch_size=8))
+    monkeypatch.setattr("tempo_agents.metric.MetricLearner.learn", lambda self, steps: None)
+    monkeypatch.setattr("tempo_agents.experiments.fit.learn_online", lambda *args, **kwargs: [])
+    assert main(["make", "pldm/wall"]) == 0
+    history = TempoAgent.from_pretrained("runs/pldm-wall").provenance
+    train = history["train"]
+    assert (train["data"]["episodes"], train["steps"], train["objective"]) == (10, 5, "pldm")
+    assert history["fit"]["offset"] == 40
+
+    assert main(["train", "--task", "wall", "--steps", "4"]) == 0
+    assert main(["make", "lewm/wall"]) == 2
+    assert "lewm-wall-model was made with other steps. Move it" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -73,9 +103,19 @@ def test_eval_shifts_runs_clean_and_shifted_at_offset_75(monkeypatch):
         ("evaluate --samples 5", "elites=30 is more than samples=5"),
         ("evaluate --windows 0", "at least 1"),
         ("evaluate --arm mine", "name=package:factory"),
-        ("evaluate --arm mine=json:nothing", "Cannot import json:nothing"),
+        ("evaluate --arm mine=json:nothing", "no attribute 'nothing'"),
+        ("evaluate --arm mine=json:loads", "with no arguments"),
+        ("evaluate --arm mine=./my.py:make", "not a path"),
+        ("evaluate --task ./my.py:Env-v0", "not a path"),
+        ("evaluate --severity 3", "need a shift"),
+        ("collect --frame-stride 200", "at most an episode's 100"),
+        ("fit --model lewm/tworoom --task tworoom-blur", "plain task"),
+        ("compare a b --out a/results.json", ".csv"),
         ("evaluate --dataset nothing.h5", "no data set"),
         ("shifts --shift fog", "blur, colour_jitter, larger_agent, door_moved"),
+        ("shifts --task all --shift fog", "door_moved, doubled_actions"),
+        ("shifts --task all --model runs/mine", "lewm, pldm"),
+        ("make lewm/chess", "lewm/tworoom"),
         ("shifts --online-rounds 2", "--learn-online"),
         ("collect --task tworoom-blur", "plain task"),
         ("collect --image-size 0", "at least 1"),

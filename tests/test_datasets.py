@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from tempo_datasets import Episode, EpisodeFile, InputError, write_episodes
-from tempo_datasets.files import atomic, resumable
+from tempo_datasets.files import FolderKind, atomic, resumable
 from tempo_datasets.splits import draw_episode_seed, split_indices
 from tempo_datasets.windows import draw_starts
 
@@ -96,14 +96,22 @@ def test_an_interrupted_write_keeps_the_old_file(tmp_path):
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
 
 
-def test_overwrite_never_takes_a_folder_that_is_not_ours(tmp_path):
-    (tmp_path / "thesis.tex").write_text("mine")
-    with (
-        pytest.raises(InputError, match="other things"),
-        atomic(tmp_path, overwrite=True, marker="results.json"),
-    ):
+@pytest.mark.parametrize(
+    ("files", "target"),
+    [
+        ({"thesis.tex": ""}, "."),
+        ({"run.json": '{"format": "theirs", "format_version": 1}'}, "."),
+        ({"run.json": '{"format": "ours", "format_version": 1}', "notes.txt": ""}, "."),
+        ({"data.h5": ""}, "data.h5"),
+    ],
+)
+def test_a_folder_overwrites_nothing_but_a_folder_of_its_kind(files, target, tmp_path):
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    kind = FolderKind("run.json", "ours", ("*.csv",))
+    with pytest.raises(InputError, match="it stays"), atomic(tmp_path / target, overwrite=True, folder=kind):
         pass
-    assert (tmp_path / "thesis.tex").exists()
+    assert {path.name for path in tmp_path.iterdir()} == set(files)
 
 
 def test_unfinished_work_goes_to_the_same_job_only(tmp_path):

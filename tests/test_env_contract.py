@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -12,19 +13,32 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import AutoresetMode
 
 import tempo_envs
+from tempo_envs.collection import record_episode
 from tempo_envs.registry import BUILT_IN, resolve
 
 from helpers import replay_expert, window_of
 
 IDS = [env_id for env_id in tempo_envs.env_ids() if resolve(env_id).task.name in BUILT_IN]
 every_id = pytest.mark.parametrize("env_id", IDS)
+DYNAMICS_SHIFTS = ("doubled_actions",)
+
+
+def is_cut_from_episodes(env_id):
+    task, variant, shift = resolve(env_id)
+    return shift is None and not task.draws_goals(variant)
 
 
 def test_the_ids():
     shifts = ["", "-blur", "-colour_jitter", "-larger_agent", "-door_moved"]
-    assert {f"tempo/TwoRoom{variant}{shift}-v0" for variant in ("", "-crossroom") for shift in shifts} <= set(
-        IDS
-    )
+    names = [f"TwoRoom{variant}{shift}" for variant in ("", "-crossroom") for shift in shifts]
+    names += [
+        "PushT",
+        "PushT-larger_agent",
+        "Wall-crosswall",
+        "WallRandom-unseen",
+        "WallRandom-crosswall-blur",
+    ]
+    assert {f"tempo/{name}-v0" for name in names} <= set(IDS)
 
 
 @every_id
@@ -76,10 +90,29 @@ def test_vector_envs(env_id, vectorization, mode):
 
 
 def test_spawned_workers_pick_the_same_window():
-    envs = gym.make_vec("tempo/TwoRoom-colour_jitter-v0", 1, "async", vector_kwargs={"context": "spawn"})
-    obs, _ = envs.reset(seed=5)
-    envs.close()
-    assert np.array_equal(obs[0], gym.make("tempo/TwoRoom-colour_jitter-v0").reset(seed=5)[0])
+    for task in BUILT_IN.values():
+        make = partial(gym.make, f"tempo_envs:{task.env_id(shift='colour_jitter')}", image_size=64)
+        envs = gym.vector.AsyncVectorEnv([make], context="spawn")
+        obs, info = envs.reset(seed=5)
+        envs.close()
+        frame, alone = make().reset(seed=5)
+        assert np.array_equal(obs[0], frame) and np.array_equal(info["goal"][0], alone["goal"])
+
+
+@pytest.mark.parametrize("env_id", [one for one in IDS if is_cut_from_episodes(one)])
+def test_a_window_replays_its_episode_exactly_and_no_frame_marks_its_goal(env_id):
+    env, recorder = (gym.make(env_id, image_size=64) for _ in range(2))
+    for index in range(4):
+        frame, info = env.reset(seed=index)
+        window = window_of(env)
+        episode = record_episode(recorder.unwrapped, window.start.seed)  # which has seen no window
+        frames, states = [frame], [env.unwrapped.state()]
+        for action in window.actions:
+            frames.append(env.unwrapped.step(action)[0])
+            states.append(env.unwrapped.state())
+        rows = slice(len(window.start.actions), len(window.goal.actions) + 1)
+        assert np.array_equal(states, episode.states[rows]) and np.array_equal(frames, episode.frames[rows])
+        assert np.array_equal(frames[-1], info["goal"])
 
 
 @pytest.mark.parametrize(
@@ -96,14 +129,15 @@ def test_the_expert_reaches_the_goal(env_id):
 def test_a_shift_keeps_the_window_and_a_clean_goal(env_id):
     scenario = resolve(env_id)
     clean, env = gym.make(scenario._replace(shift=None).env_id), gym.make(env_id)
+    looks_the_same = scenario.shift in (None, *DYNAMICS_SHIFTS)
     for window in range(3):
         (clean_frame, clean_info), (frame, info) = clean.reset(seed=window), env.reset(seed=window)
         assert np.array_equal(info["goal"], clean_info["goal"])
         assert np.array_equal(window_of(env).actions, window_of(clean).actions)
-        assert np.array_equal(frame, clean_frame) == (scenario.shift is None)
+        assert np.array_equal(frame, clean_frame) == looks_the_same
         assert np.array_equal(env.render(), frame)
     shifted_goal = gym.make(env_id, shift_goal=True).reset(seed=2)[1]["goal"]
-    assert np.array_equal(shifted_goal, clean_info["goal"]) == (scenario.shift is None)
+    assert np.array_equal(shifted_goal, clean_info["goal"]) == looks_the_same
     assert np.array_equal(gym.make(env_id, severity=0).reset(seed=2)[0], clean_frame)
 
 

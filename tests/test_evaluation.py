@@ -90,6 +90,14 @@ def test_the_files_of_a_run(agent, tmp_path):
 
     with pytest.raises(InputError, match="exists"):
         evaluate(arms, "tworoom", out=out, **SMALL)
+    evaluate({}, "tworoom", out=out, overwrite=True, **SMALL)
+    assert not list(out.glob("*.gif"))
+
+
+def test_repeated_windows_and_a_flat_arm_by_another_name_are_declared(agent, dataset):
+    arms = {"TEMPO": agent.with_settings(weight=0)}
+    results = evaluate(arms, "tworoom", dataset=dataset.path, image_size=32, windows=12)
+    assert "of 12, from 4 episodes" in str(results) and "Planner: weight=0" in str(results)
 
 
 def test_a_stopped_run_resumes(agent, tmp_path, monkeypatch):
@@ -157,6 +165,7 @@ def test_bad_arms_and_windows(agent):
         ({}, {"windows": 10**9}, "100,000"),
         ({}, {"offset": 50}, "Unknown keyword 'offset'.*goal_offset"),
         ({}, {"online_rounds": 1}, "under a shift"),
+        ({"mine": agent}, {"frame_stride": 10}, "skip frames that an arm reads"),
     ]:
         with pytest.raises(InputError, match=message):
             evaluate(arms, "tworoom", **keywords)

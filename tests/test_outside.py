@@ -11,11 +11,12 @@ from gymnasium.utils.env_checker import check_env
 import tempo_envs
 from tempo_agents import InputError, TempoAgent, evaluate
 from tempo_agents.cli import main
+from tempo_agents.experiments import evaluation
 from tempo_agents.experiments.results import Results
 from tempo_envs.collection import Collection, collect
 
 import outside_lab
-from helpers import QUICK, QUICK_FLAGS, replay_expert, starts
+from helpers import QUICK, QUICK_FLAGS, interrupt_call, replay_expert, starts
 from outside_lab import PUCK, CentroidModel
 
 TRIAL = {"windows": 10, "image_size": 32, "skip_solved": True}
@@ -33,7 +34,6 @@ def puck_agent(puck_data):
     return TempoAgent.fit(CentroidModel(), puck_data, kappa=10, max_gap=30, steps=100, device="cpu", **QUICK)
 
 
-@pytest.mark.filterwarnings("ignore:.*normalized space")
 @pytest.mark.parametrize("env_id", ["tempo/Puck-v0", "tempo/Puck-blur-v0", "tempo/Puck-colour_jitter-v0"])
 def test_their_env(env_id):
     check_env(gym.make(env_id))
@@ -62,6 +62,14 @@ def test_an_env_that_ignores_its_seed_is_named():
     env = gym.make(tempo_envs.register_task("Unseeded-v0", success=outside_lab.close_enough), goal_offset=2)
     with pytest.raises(InputError, match="did not repeat"):
         env.reset(seed=0)
+
+
+def test_nothing_is_resumed_from_an_env_that_may_have_changed(tmp_path, monkeypatch):
+    calls = interrupt_call(monkeypatch, evaluation, "roll_out", 2)
+    with pytest.raises(KeyboardInterrupt):
+        evaluate({}, PUCK, out=tmp_path / "run", **TRIAL)
+    evaluate({}, PUCK, out=tmp_path / "run", **TRIAL)
+    assert len(calls) == 2 + 2
 
 
 def test_discrete_actions_are_refused():
@@ -110,6 +118,8 @@ def test_parts_that_break_the_protocol_are_named(puck_data, puck_agent):
         plan_with(model_with(encode=lambda self, frames: frames.float()))
     with pytest.raises(InputError, match=r"rollout must return \(B, S, H, D\)"):
         plan_with(model_with(rollout=lambda self, latents, past, candidates: latents))
+    with pytest.raises(InputError, match="NaN"):
+        plan_with(model_with(rollout=lambda *given: np.full((*given[-1].shape[:3], 2), np.nan)))
     with pytest.raises(InputError, match=r"cost must return \(B, S\)"):
         puck_agent.with_settings(cost=lambda *_: torch.zeros(3)).plan(*starts(1, PUCK))
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,7 @@ from tempo_agents import InputError, TempoAgent, evaluate
 from tempo_agents.experiments import online
 from tempo_agents.experiments.fit import Schedule, fit_agent
 from tempo_agents.planning.settings import SearchSettings
-from tempo_agents.world_models import CompactConfig, CompactWorldModel, training
+from tempo_agents.world_models import CompactConfig, CompactWorldModel, stages, training
 from tempo_agents.world_models.clips import Clips
 from tempo_agents.world_models.objectives import Objective, prediction_error
 from tempo_agents.world_models.protocol import weights_hash
@@ -36,11 +38,19 @@ def test_clips_pair_frames_with_the_actions_between_them(stride):
         counting_episode(100, 15, stride),
     ]
     clips = Clips(episodes, sum(len(one.frames) for one in episodes), CompactConfig(2))
-    frames, blocks = clips.sample(200, np.random.default_rng(0))
+    rows, blocks = clips.sample(200, 3, np.random.default_rng(0))
+    frames = clips.frames[rows]
     first = frames[:, 0, 0, 0, 0, None].long()
     assert set(first.flatten().tolist()) == {*range(0, 6, stride), 100}
     assert torch.equal(frames[:, :, 0, 0, 0].long(), first + torch.tensor([0, 5, 10, 15]))
     assert torch.equal(blocks.reshape(200, 15, 2)[..., 0].long(), first + torch.arange(15))
+
+
+def test_a_single_scene_batch_keeps_to_one_scene():
+    episodes = [replace(counting_episode(50 * place, 20, 5), scene=place % 2) for place in range(4)]
+    clips, rng = Clips(episodes, 20, CompactConfig(2)), np.random.default_rng(0)
+    batches = [clips.sample(40, 3, rng, single_scene=True)[0] for _ in range(10)]
+    assert {tuple((rows // 5).unique().tolist()) for rows in batches} == {(0, 2), (1, 3)}
 
 
 @pytest.fixture
@@ -88,7 +98,7 @@ def test_a_model_trained_from_nothing_plans_above_the_floor(objective, larger_da
     *_, row = evaluate({"new": agent}, "tworoom", windows=30, image_size=32, skip_solved=True).rows()
     assert row["success"] >= 60 and row["vs_random_low"] > 0
     assert weights_hash(model) == trained and "collapsed" not in caplog.text
-    losses = EventAccumulator(str(tmp_path / "model/tensorboard")).Reload().Scalars("loss/total")
+    losses = EventAccumulator(str(tmp_path / "model/tensorboard/joint")).Reload().Scalars("loss/total")
     assert losses[-1].value < losses[0].value / 2
 
 
@@ -100,7 +110,7 @@ def test_stopped_training_resumes_to_the_same_weights(dataset, tmp_path, monkeyp
         train_world_model(dataset.path, tmp_path / "model", TINY, device="cpu")
     assert not (tmp_path / "model").exists()
 
-    (checkpoint,) = tmp_path.glob("model.partial-*/checkpoint.pt")
+    (checkpoint,) = tmp_path.glob("model.partial-*/joint.pt")
     whole = checkpoint.read_bytes()
     for damage, message in [
         (lambda: checkpoint.write_bytes(whole[:5000]), "truncated"),
@@ -114,6 +124,23 @@ def test_stopped_training_resumes_to_the_same_weights(dataset, tmp_path, monkeyp
     resumed = train_world_model(dataset.path, tmp_path / "model", TINY, device="cpu")
     assert weights_hash(resumed) == weights_hash(unbroken) and len(steps) == 6 + 2
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "unbroken"]
+
+
+def test_the_rollout_stage_teaches_the_predictor_alone_and_resumes(dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "CHECKPOINT_EVERY", 20)
+    recipe = replace(TINY, rollout_steps=60)
+    before, after = (
+        train_world_model(dataset.path, tmp_path / f"{one.rollout_steps}", one) for one in (TINY, recipe)
+    )
+    assert weights_hash(before.encoder) == weights_hash(after.encoder)
+    losses = EventAccumulator(str(tmp_path / "60/tensorboard/rollout")).Reload().Scalars("loss/total")
+    assert losses[-1].value < losses[0].value / 2
+
+    steps = interrupt_call(monkeypatch, stages, "rollout_error", 45)
+    with pytest.raises(KeyboardInterrupt):
+        train_world_model(dataset.path, tmp_path / "model", recipe)
+    assert weights_hash(train_world_model(dataset.path, tmp_path / "model", recipe)) == weights_hash(after)
+    assert len(steps) == 45 + 20
 
 
 def test_a_stopped_fit_resumes_to_the_same_metric(dataset, tmp_path, monkeypatch):

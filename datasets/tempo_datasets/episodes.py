@@ -18,6 +18,7 @@ class Episode:
     # These two let an env restore a row. No model reads them.
     states: np.ndarray | None = None
     seed: int | None = None
+    scene: int | None = None  # shared by episodes with the same scenery, so that batches can keep to one
 
     def __post_init__(self) -> None:
         require_whole(1, frame_stride=self.frame_stride)

@@ -4,9 +4,11 @@ import hashlib
 import json
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -45,31 +47,50 @@ def read_record(path: Path, kind: str, version: int) -> dict[str, Any]:
     return record
 
 
-def require_free(path: Path, overwrite: bool, marker: str | None = None) -> None:
-    """Refuse to replace `path` unasked. A folder is replaced only if it holds `marker`, a file of ours."""
-    if path.is_dir() and marker is not None and not any(path.iterdir()):
+@dataclass(frozen=True)
+class FolderKind:
+    """How a folder that we wrote is known, and so may be replaced."""
+
+    record: str  # a JSON file in it
+    format: str  # which that file names
+    beside: tuple[str, ...]  # patterns for the rest
+
+    def strangers_in(self, folder: Path) -> list[str]:
+        try:
+            read_record(folder / self.record, self.format, sys.maxsize)
+            ours = (self.record, *self.beside, ".DS_Store")
+        except InputError:
+            ours = (".DS_Store",)
+        return sorted(path.name for path in folder.iterdir() if not any(map(path.match, ours)))
+
+
+def require_free(path: Path, overwrite: bool, folder: FolderKind | None = None) -> None:
+    """Refuse to replace `path` unasked. Even when asked, only like replaces like, and only our folders."""
+    if not path.exists() or (folder and path.is_dir() and not any(path.iterdir())):
         return
-    if path.exists() and not overwrite:
+    if not overwrite:
         raise InputError(f"{path} exists. Choose another name, or pass --overwrite (overwrite=True).")
-    if path.is_dir() and (marker is None or not (path / marker).is_file()):
-        raise InputError(f"{path} is a folder with other things in it, so it stays. Choose another name.")
+    if path.is_dir() != (folder is not None):
+        raise InputError(f"{path} is a {'file' if folder else 'folder'}, so it stays. Choose another name.")
+    if folder and (strangers := folder.strangers_in(path)):
+        raise InputError(f"{path} also holds {strangers[0]}, so it stays. Choose another name.")
 
 
 @contextmanager
 def atomic(
-    path: Path, *, overwrite: bool, marker: str | None = None, work: Path | None = None
+    path: Path, *, overwrite: bool, folder: FolderKind | None = None, work: Path | None = None
 ) -> Iterator[Path]:
     """Yield a free name. The file or folder made under it becomes `path` when the block succeeds.
 
     The draft lies in `work`, if given, so that what a kill leaves goes when the job is resumed.
     """
     path = path.resolve()
-    require_free(path, overwrite, marker)
+    require_free(path, overwrite, folder)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".writing-", dir=work or path.parent) as scratch:
         draft, replaced = Path(scratch, path.name), Path(scratch, f"{path.name}.replaced")
         yield draft
-        require_free(path, overwrite, marker)
+        require_free(path, overwrite, folder)
         try:
             if draft.is_dir() and path.exists():  # no rename replaces a folder, so move it aside first
                 path.rename(replaced)

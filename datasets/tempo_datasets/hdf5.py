@@ -20,6 +20,7 @@ from tempo_datasets.splits import split_indices
 
 FORMAT_VERSION = 1
 _CHUNK_BYTES = 2**17
+_LABELS = ("seed", "scene")
 
 
 def write_episodes(
@@ -61,8 +62,9 @@ def _columns(episode: Episode, index: int) -> dict[str, np.ndarray]:
     }
     if episode.states is not None:
         columns["state"] = episode.states
-    if episode.seed is not None:
-        columns["seed"] = np.full(rows, episode.seed, dtype=np.int64)
+    for name in _LABELS:
+        if (label := getattr(episode, name)) is not None:
+            columns[name] = np.full(rows, label, dtype=np.int64)
     return columns
 
 
@@ -115,7 +117,7 @@ class EpisodeFile:
                     actions=joined.reshape(-1, joined.shape[1] // self.frame_stride),
                     frame_stride=self.frame_stride,
                     states=columns["state"][rows] if "state" in columns else None,
-                    seed=int(columns["seed"][rows.start]) if "seed" in columns else None,
+                    **{name: int(columns[name][rows.start]) for name in _LABELS if name in columns},
                 )
 
     @contextmanager

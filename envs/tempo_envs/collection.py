@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
+import zlib
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import asdict, dataclass
@@ -15,7 +16,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 from tqdm import tqdm
 
 from tempo_datasets import Episode, EpisodeFile, InputError, write_episodes
-from tempo_datasets.errors import require_whole
+from tempo_datasets.errors import require_between, require_whole
 from tempo_datasets.files import PathLike, atomic, require_free, resumable
 from tempo_datasets.splits import draw_episode_seed, split_of
 from tempo_envs.registry import resolve
@@ -28,7 +29,7 @@ _COLLECTION_STREAM = 4
 
 @dataclass(frozen=True)
 class Collection:
-    """What to record. The defaults are the data of the shipped agents."""
+    """What to record."""
 
     episodes: int = 10_000
     """How many episodes. Every tenth is held out for evaluation."""
@@ -38,26 +39,28 @@ class Collection:
     """Store a frame every this many steps. Every action is stored."""
     render_quality: str = "default"
     """default, light or fast. The 2-D tasks look the same in all three."""
+    detour_share: float = 0.0
+    """The share of training episodes in which careless moves keep interrupting the expert."""
     seed: int = 0
     """Picks the episodes."""
 
     def __post_init__(self) -> None:
         require_whole(1, episodes=self.episodes)
         require_whole(0, seed=self.seed)
+        require_between(0, 1, detour_share=self.detour_share)
 
 
-def record_episode(simulator: Simulator, seed: int) -> Episode:
+def record_episode(simulator: Simulator, seed: int, detours: bool = False) -> Episode:
     """Play one expert episode. Steps after its last stored frame are dropped."""
-    steps, stride = simulator.play_expert(seed), simulator.frame_stride
+    steps, stride = simulator.play_expert(seed, detours), simulator.frame_stride
     frames, states, actions = [simulator.observe()], [simulator.state()], []
     for action in steps:
         actions.append(action)
         if len(actions) % stride == 0:
             frames.append(simulator.observe())
             states.append(simulator.state())
-    return Episode(
-        np.stack(frames), np.stack(actions)[: (len(frames) - 1) * stride], stride, np.stack(states), seed
-    )
+    between = np.stack(actions)[: (len(frames) - 1) * stride]
+    return Episode(np.stack(frames), between, stride, np.stack(states), seed, simulator.scene())
 
 
 def collect(
@@ -89,8 +92,12 @@ def collect(
 
     with make_simulator() as simulator:
         bounds = [simulator.action_space.low.tolist(), simulator.action_space.high.tolist()]
+        if settings.frame_stride > simulator.episode_steps:
+            raise InputError(f"frame_stride can be at most an episode's {simulator.episode_steps} steps.")
+        sample = record_episode(simulator, 0)
     record = {"task": scenario.task.name, "action_bounds": bounds, **asdict(settings)}
-    with resumable(out, record) as work:
+    # The sample keeps a resumed run from mixing episodes when a user's env or policy has changed since.
+    with resumable(out, {**record, "sample": [sample.actions.tolist(), zlib.crc32(sample.frames)]}) as work:
         shards = {
             work / f"{first}.h5": range(first, min(first + SHARD_EPISODES, settings.episodes))
             for first in range(0, settings.episodes, SHARD_EPISODES)
@@ -98,7 +105,7 @@ def collect(
         missing = {path: indices for path, indices in shards.items() if not path.exists()}
         done = settings.episodes - sum(map(len, missing.values()))
         with tqdm(desc="collect", unit="episode", total=settings.episodes, initial=done, disable=None) as bar:
-            for count in _record_shards(CloudpickleWrapper(make_simulator), missing, settings.seed, workers):
+            for count in _record_shards(CloudpickleWrapper(make_simulator), missing, settings, workers):
                 bar.update(count)
         episodes = (one for path, part in shards.items() for one in EpisodeFile(path).read(range(len(part))))
         with atomic(out, overwrite=overwrite, work=work) as draft:
@@ -106,23 +113,29 @@ def collect(
     return EpisodeFile(out)
 
 
-def _record_shards(make: Any, shards: Mapping[Path, range], seed: int, workers: int) -> Iterator[int]:
+def _record_shards(
+    make: Any, shards: Mapping[Path, range], settings: Collection, workers: int
+) -> Iterator[int]:
     if min(workers, len(shards)) <= 1:
-        yield from (_record_shard(make, path, indices, seed) for path, indices in shards.items())
+        yield from (_record_shard(make, path, indices, settings) for path, indices in shards.items())
         return
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), initializer=_follow_parent)
     try:
-        jobs = [pool.submit(_record_shard, make, path, indices, seed) for path, indices in shards.items()]
+        jobs = [pool.submit(_record_shard, make, path, indices, settings) for path, indices in shards.items()]
         yield from (job.result() for job in as_completed(jobs))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _record_shard(make: Any, path: Path, indices: range, seed: int) -> int:
-    rngs = {index: np.random.default_rng([_COLLECTION_STREAM, seed, index]) for index in indices}
-    seeds = [draw_episode_seed(rng, split_of(index)) for index, rng in rngs.items()]
+def _record_shard(make: Any, path: Path, indices: range, settings: Collection) -> int:
+    def episodes(simulator: Simulator) -> Iterator[Episode]:
+        for index in indices:
+            rng, split = np.random.default_rng([_COLLECTION_STREAM, settings.seed, index]), split_of(index)
+            seed = draw_episode_seed(rng, split)
+            yield record_episode(simulator, seed, split == "train" and rng.random() < settings.detour_share)
+
     with make() as simulator:
-        write_episodes(path, (record_episode(simulator, one) for one in seeds), overwrite=True)
+        write_episodes(path, episodes(simulator), overwrite=True)
     return len(indices)
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 from functools import partial
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -16,6 +17,15 @@ BUILT_IN = {
     for task in [
         Task(
             "TwoRoom", "tempo_envs.tasks.tworoom:TwoRoom", ("larger_agent", "door_moved"), {"crossroom": 150}
+        ),
+        Task("PushT", "tempo_envs.tasks.pusht:PushT", ("larger_agent",)),
+        Task("Wall", "tempo_envs.tasks.wall:Wall", ("doubled_actions",), {"crosswall": 150}, far_offset=40),
+        Task(
+            "WallRandom",
+            "tempo_envs.tasks.wall:WallRandom",
+            ("doubled_actions",),
+            {"unseen": None, "crosswall": 150},
+            far_offset=40,
         ),
     ]
 }
@@ -78,7 +88,8 @@ def register_task(
         raise InputError(f"{name} is a built-in task. Pass another name=.")
     steps = (source.max_episode_steps or 100) if episode_steps is None else episode_steps
     require_whole(1, episode_steps=steps)
-    task = Task(name, partial(Replayed, name, source, success, policy, steps), skip_solved=skip_solved)
+    simulator = partial(Replayed, name, source, success, policy, steps)
+    task = Task(name, simulator, skip_solved=skip_solved, far_offset=min(Task.far_offset, steps))
     _register(task)
     _SOURCE_IDS[source.id] = task.env_id()
     return task.env_id()
@@ -101,13 +112,20 @@ def _short(env_id: str) -> str:
     return env_id.removeprefix("tempo/").removesuffix("-v0").lower()
 
 
+def import_package(package: str) -> ModuleType:
+    """The part before the colon of a `package:name` that a user has typed."""
+    if package.endswith(".py") or not all(part.isidentifier() for part in package.split(".")):
+        raise InputError(f"Name a module, not a path: for my.py in this folder, write my. Got {package!r}.")
+    try:
+        return importlib.import_module(package)
+    except ImportError as error:
+        raise InputError(f"Cannot import {package}: {error}. Install it, or set PYTHONPATH.") from error
+
+
 def _import_prefix(name: str) -> str:
     package, _, bare = name.rpartition(":")
     if package:
-        try:
-            importlib.import_module(package)
-        except ImportError as error:
-            raise InputError(f"Cannot import {package}: {error}. Install it, or set PYTHONPATH.") from error
+        import_package(package)
     return bare
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import gymnasium as gym
@@ -14,6 +15,7 @@ from tempo_datasets.frames import resize
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 10}
 RENDER_QUALITIES = ("default", "light", "fast")
 MAX_IMAGE_SIZE = 1024
+DETOUR_CHANCE, DETOUR_STEPS = 0.15, (5, 20)  # at each of the expert's steps, and for how long
 _EXPERT_STREAM = 1
 
 
@@ -52,6 +54,7 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
         frame_stride: int = 1,
         render_quality: str = "default",
         render_mode: str | None = "rgb_array",
+        variant: str | None = None,
     ) -> None:
         require_whole(1, image_size=image_size, frame_stride=frame_stride)
         if image_size > MAX_IMAGE_SIZE:
@@ -60,7 +63,7 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
         if render_mode is not None:
             require_choice("render_mode", render_mode, METADATA["render_modes"])
         self.image_size, self.frame_stride = image_size, frame_stride
-        self.render_quality, self.render_mode = render_quality, render_mode
+        self.render_quality, self.render_mode, self.variant = render_quality, render_mode, variant
         self.observation_space = gym.spaces.Box(0, 255, (image_size, image_size, 3), np.uint8)
         self.factors: Mapping[str, float] = {}
         self._steps = 0
@@ -105,14 +108,32 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
         """A window of a variant that draws its own start and goal."""
         raise InputError(f"{self.name} has no variant {variant!r}.")
 
-    def play_expert(self, seed: int) -> Iterator[np.ndarray]:
+    def detour(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """Endless careless actions. They show a world model what the expert never does."""
+        while True:
+            yield rng.uniform(self.action_space.low, self.action_space.high)
+
+    def scene(self) -> int | None:
+        """A label that episodes with the same scenery share, for a task whose scenery varies."""
+        return None
+
+    def subsets(self, window: Window) -> list[str]:
+        """The names of the kinds of window, reported on their own, that this one is of."""
+        return []
+
+    def play_expert(self, seed: int, detours: bool = False) -> Iterator[np.ndarray]:
         """Begin an expert episode now. The iterator takes its steps, and yields each action taken."""
         self.begin(seed)
-        return self._expert_steps(np.random.default_rng([_EXPERT_STREAM, seed]))
+        return self._take(self._expert_actions(np.random.default_rng([_EXPERT_STREAM, seed]), detours))
 
-    def _expert_steps(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        for _ in range(self.episode_steps):
-            action = self._checked(self.expert_action(rng))
+    def _expert_actions(self, rng: np.random.Generator, detours: bool) -> Iterator[np.ndarray]:
+        while True:
+            if detours and rng.random() < DETOUR_CHANCE:
+                yield from islice(self.detour(rng), rng.integers(*DETOUR_STEPS))
+            yield self.expert_action(rng)
+
+    def _take(self, actions: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        for action in map(self._checked, islice(actions, self.episode_steps)):
             over = self.advance(action)
             yield action
             if over:

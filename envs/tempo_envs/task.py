@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
-from tempo_datasets.errors import require_choice
+from tempo_datasets.errors import InputError, require_choice
 from tempo_datasets.files import PathLike
 from tempo_envs.simulator import Simulator
 from tempo_envs.wrappers import FactorShift, GoalWindow
@@ -22,12 +22,17 @@ class Task:
     name: str
     simulator: str | Callable[..., Simulator]
     factor_shifts: tuple[str, ...] = ()
-    variants: Mapping[str, int] = field(default_factory=dict)  # name: its budget
+    # A variant with a budget draws its own goals. One with None cuts windows in unseen scenes.
+    variants: Mapping[str, int | None] = field(default_factory=dict)
     skip_solved: bool = False
+    far_offset: int = 75  # where the online rounds and the shifts run
 
     @property
     def shifts(self) -> tuple[str, ...]:
         return (*CORRUPTIONS, *self.factor_shifts)
+
+    def draws_goals(self, variant: str | None) -> bool:
+        return variant is not None and self.variants[variant] is not None
 
     def shift_named(self, shift: str) -> str:
         shift = SPELLINGS.get(shift, shift)
@@ -63,13 +68,16 @@ class Task:
         if variant is not None:
             require_choice(f"{self.name} variant", variant, self.variants)
             budget = self.variants[variant] if budget is None else budget
-            if goal_offset is not None:
+            if dataset is not None:
+                raise InputError(f"{variant} has starts and goals of its own. Leave out the data set.")
+            if goal_offset is not None and self.draws_goals(variant):
                 warnings.warn(f"{variant} draws its own goals and ignores goal_offset.", stacklevel=2)
         env: gym.Env = self.make_simulator(
             image_size=image_size,
             frame_stride=frame_stride,
             render_quality=render_quality,
             render_mode=render_mode,
+            variant=variant,
         )
         if shift in self.factor_shifts:
             env = FactorShift(env, shift, severity)
@@ -81,7 +89,7 @@ class Task:
             dataset=dataset,
             skip_solved=self.skip_solved if skip_solved is None else skip_solved,
             shift_goal=shift_goal,
-            variant=variant,
+            variant=variant if self.draws_goals(variant) else None,
         )
         if shift in CORRUPTIONS:
             env = CORRUPTIONS[shift](env, severity, shift_goal)

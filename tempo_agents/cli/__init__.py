@@ -6,7 +6,9 @@ import shlex
 import signal
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from tempo_agents import InputError, __version__
 from tempo_datasets.errors import require_choice
@@ -16,6 +18,7 @@ COMMANDS = {
     "collect": "record expert episodes",
     "train": "train a compact world model",
     "fit": "fit the temporal distance to a world model, which makes an agent",
+    "make": "collect, train and fit: one of the shipped agents, from nothing",
     "evaluate": "run the floors, the flat planner, TEMPO and your arms on identical windows",
     "shifts": "the same, clean and under test-time shifts",
     "compare": "pair two runs",
@@ -36,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _run(argv)
+        run_command(argv)
     except (InputError, OSError) as error:
         print(f"tempo: {error}", file=sys.stderr)
         return 2
@@ -49,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _run(argv: list[str]) -> None:
+def run_command(argv: list[str]) -> None:
     import tyro
 
     name, *flags = argv
@@ -57,7 +60,10 @@ def _run(argv: list[str]) -> None:
     # Imported one at a time, so that no command waits for another's libraries.
     command = importlib.import_module(f"{__name__}.{name}").Command
     style = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
-    parsed = tyro.cli(command, args=flags, prog=f"tempo {name}", config=style)
+    parse = partial(tyro.cli, command, args=flags, prog=f"tempo {name}", config=style)
+    parsed: Any = parse()
     if any(":" in flag for flag in flags):  # package:name may well be a file in this folder
         sys.path.append(str(Path.cwd()))
+    if hasattr(parsed, "task_defaults"):
+        parsed = parse(default=parsed.task_defaults())
     parsed.run(shlex.join(["tempo", *argv]))

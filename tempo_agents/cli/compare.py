@@ -6,6 +6,7 @@ import tyro
 from tempo_agents.experiments.comparison import compare, format_comparison
 from tempo_agents.experiments.results import Results
 from tempo_agents.experiments.tables import write_csv
+from tempo_datasets import InputError
 from tempo_datasets.files import atomic
 
 
@@ -25,6 +26,8 @@ class Command:
     """Replace the file if it exists."""
 
     def run(self, command: str) -> None:
+        if self.out is not None and self.out.suffix.lower() != ".csv":
+            raise InputError(f"--out is a CSV file, so end its name with .csv. Got {self.out}.")
         rows = compare(Results.load(self.a), Results.load(self.b), self.arms)
         if self.out is not None:
             with atomic(self.out, overwrite=self.overwrite) as draft:

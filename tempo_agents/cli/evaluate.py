@@ -10,13 +10,14 @@ from tempo_agents.cli.common import Hardware, next_run, task_name
 from tempo_agents.experiments.arms import import_arm, paper_arms
 from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.evaluation import Run, window_indices
-from tempo_agents.experiments.results import RESULTS
+from tempo_agents.experiments.results import RESULT_FOLDER
 from tempo_agents.experiments.rollouts import Agent
 from tempo_agents.planning.settings import SearchSettings
 from tempo_agents.pretrained.names import NAMES
 from tempo_datasets import InputError
 from tempo_datasets.errors import require_whole
 from tempo_datasets.files import require_free
+from tempo_envs.registry import resolve
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Command:
     arm: Annotated[list[str], tyro.conf.UseAppendAction] = field(default_factory=list)
     """A further arm, as name=package:factory. May be repeated."""
     offset: tuple[int, ...] = ()
-    """How many steps away the goal is, one or several. By default 25, and 75 in `tempo shifts`."""
+    """How many steps away the goal is, one or several. By default 25; for shifts 75, or 40 on Wall."""
     windows: int = 250
     """How many windows each arm runs."""
     first_window: int = 0
@@ -68,8 +69,12 @@ class Command:
     hardware: Hardware = field(default_factory=Hardware)
 
     def run(self, command: str) -> None:
+        if (self.env.severity != 1 or self.env.shift_goal) and not resolve(self.task).shift:
+            raise InputError("--severity and --shift-goal need a shift, as in --task tworoom-blur.")
         cells = [{"goal_offset": offset} for offset in self.offset or [None]]
-        self.run_cells(command, self.out or next_run("evaluate"), cells)
+        out = self.out or next_run("evaluate")
+        self.run_cells(command, out, cells)
+        list_written(out)
 
     def run_cells(
         self, command: str, out: Path, cells: Sequence[dict[str, Any]], online_rounds: int = 0
@@ -77,12 +82,11 @@ class Command:
         require_whole(1, windows=self.windows)
         require_whole(0, first_window=self.first_window)
         windows = window_indices(range(self.first_window, self.first_window + self.windows))
-        require_free(out, self.overwrite, RESULTS)
+        require_free(out, self.overwrite, RESULT_FOLDER)
         self.hardware.limit_threads()
         run = Run(self._arms(), windows, self.num_envs, online_rounds, self.gif_windows, command)
         conditions = [Condition.of(self.task, {**asdict(self.env), **cell}) for cell in cells]
-        print(run.on(conditions, out, self.overwrite))
-        print(f"\nWrote {out}: {', '.join(sorted(path.name for path in out.iterdir()))}")
+        print(run.on(conditions, out, self.overwrite), end="\n\n")
 
     def _arms(self) -> dict[str, Agent]:
         shipped = f"lewm/{task_name(self.task)}"
@@ -101,3 +105,7 @@ class Command:
                 raise InputError(f"Two arms are called {name!r}. Give yours another name.")
             arms[name] = agent
         return arms
+
+
+def list_written(out: Path) -> None:
+    print(f"Wrote {out}: {', '.join(sorted(path.name for path in out.iterdir()))}")

@@ -1,17 +1,24 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from tempo_agents import __version__
 from tempo_agents.cli import evaluate
 from tempo_agents.cli.common import next_run
 from tempo_agents.experiments.online import ROUNDS
+from tempo_agents.experiments.results import Results
 from tempo_datasets import InputError
-from tempo_datasets.errors import require_whole
-from tempo_envs.registry import resolve
+from tempo_datasets.errors import require_choice, require_whole
+from tempo_datasets.files import atomic, require_free, resumable
+from tempo_envs.registry import BUILT_IN, resolve
+from tempo_envs.task import SPELLINGS
 
 
 @dataclass(frozen=True)
 class Command(evaluate.Command):
     """Run every arm on the same windows, clean and under test-time shifts. A stopped run resumes."""
 
+    task: str = "tworoom"
+    """A name, an ID, package:Env-v0, or all: every task that has the shifts, with --model lewm or pldm."""
     windows: int = 50
     """How many windows each arm runs in each condition."""
     shift: tuple[str, ...] = ()
@@ -22,6 +29,38 @@ class Command(evaluate.Command):
     """The rounds of 50 episodes that --learn-online runs."""
 
     def run(self, command: str) -> None:
+        if self.task == "all":
+            self._run_all(command)
+        else:
+            out = self.out or next_run("shifts")
+            self._run_task(command, out)
+            evaluate.list_written(out)
+
+    def _run_all(self, command: str) -> None:
+        """A folder for each task, inside one that appears when all are done."""
+        require_choice("model for --task all", self.model or "lewm", ["lewm", "pldm"])
+        if self.arm or self.env.dataset or self.overwrite:
+            raise InputError("--task all takes no --arm, --dataset or --overwrite. Name one task for those.")
+        asked = [SPELLINGS.get(shift, shift) for shift in self.shift]
+        for shift in asked:
+            require_choice(
+                "shift", shift, dict.fromkeys(one for task in BUILT_IN.values() for one in task.shifts)
+            )
+        out = self.out or next_run("shifts")
+        require_free(out, overwrite=False)
+        with resumable(out, {"command": command, "version": __version__}) as work:
+            for task in BUILT_IN.values():
+                name, shifts = task.name.lower(), tuple(shift for shift in asked if shift in task.shifts)
+                if (work / "tasks" / name).exists():
+                    print(Results.load(work / "tasks" / name), end="\n\n")
+                elif shifts or not asked:
+                    one = replace(self, task=name, model=f"{self.model or 'lewm'}/{name}", shift=shifts)
+                    one._run_task(command, work / "tasks" / name)
+            with atomic(out, overwrite=False, work=work) as draft:
+                (work / "tasks").rename(draft)
+        evaluate.list_written(out)
+
+    def _run_task(self, command: str, out: Path) -> None:
         scenario = resolve(self.task)
         if scenario.shift is not None:
             raise InputError(f"{self.task} is shifted already. Name the plain task, and use --shift.")
@@ -29,7 +68,9 @@ class Command(evaluate.Command):
         if self.online_rounds != ROUNDS and not self.learn_online:
             raise InputError("--online-rounds has no effect without --learn-online. Add that flag.")
         shifts = [scenario.task.shift_named(shift) for shift in self.shift or scenario.task.shifts]
-        offsets = self.offset or [None if scenario.variant else 75]
+        offsets = self.offset or [
+            None if scenario.task.draws_goals(scenario.variant) else scenario.task.far_offset
+        ]
         cells = [{"goal_offset": offset, "shift": shift} for offset in offsets for shift in (None, *shifts)]
         rounds = self.online_rounds if self.learn_online else 0
-        self.run_cells(command, self.out or next_run("shifts"), cells, rounds)
+        self.run_cells(command, out, cells, rounds)

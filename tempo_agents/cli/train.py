@@ -1,7 +1,9 @@
+import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tempo_agents.cli.common import Hardware, default_dataset, default_world_model
+from tempo_agents.pretrained.recipes import recipe_for
 from tempo_agents.world_models.recipe import Recipe
 from tempo_datasets import EpisodeFile, InputError
 from tempo_envs.registry import resolve
@@ -9,7 +11,10 @@ from tempo_envs.registry import resolve
 
 @dataclass(frozen=True)
 class Command:
-    """Train a compact world model on a data set's train split. A stopped run resumes."""
+    """Train a compact world model on a data set's train split. A stopped run resumes.
+
+    The recipe's defaults below are the shared ones. Some tasks have their own: see docs/training.md.
+    """
 
     task: str | None = None
     """A task's name, or package:Env-v0. By default the data set's task, or tworoom."""
@@ -22,8 +27,14 @@ class Command:
     recipe: Recipe = field(default_factory=Recipe)
     hardware: Hardware = field(default_factory=Hardware)
 
+    def task_defaults(self) -> "Command":
+        return Command(recipe=recipe_for(EpisodeFile(self._dataset()).record.get("task", "")))
+
+    def _dataset(self) -> Path:
+        return self.dataset or default_dataset(self.task or "tworoom")
+
     def run(self, command: str) -> None:
-        file = EpisodeFile(self.dataset or default_dataset(self.task or "tworoom"))
+        file = EpisodeFile(self._dataset())
         task = file.record.get("task", file.path.stem)
         if self.task is not None and resolve(self.task).task.name != task:
             raise InputError(f"{self.dataset} holds episodes of {task}, not of {self.task}.")
@@ -40,4 +51,5 @@ class Command:
             overwrite=self.overwrite,
             provenance={"command": command},
         )
-        print(f"Wrote {out}. `tempo fit` makes an agent of it.")
+        flags = ["--task", self.task or task.lower(), "--model", str(out), "--dataset", str(self._dataset())]
+        print(f"Wrote {out}. To make an agent of it: tempo fit {shlex.join(flags)}")

@@ -1,6 +1,7 @@
 """The agents that an evaluation compares, and what its record says about each."""
 
-import importlib
+import inspect
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from tempo_agents.experiments.floors import FLOORS
 from tempo_agents.experiments.rollouts import Agent
 from tempo_agents.world_models.protocol import weights_hash
 from tempo_datasets.errors import InputError
+from tempo_envs.registry import import_package
 
 FLAT, TEMPO = "flat", "TEMPO"
 
@@ -24,12 +26,12 @@ def import_arm(text: str) -> tuple[str, Agent]:
     package, _, factory = target.partition(":")
     if not (name and package and factory):
         raise InputError(f"An arm is written name=package:factory, got {text!r}.")
+    module = import_package(package)
     try:
-        make = getattr(importlib.import_module(package), factory)
-    except (ImportError, AttributeError) as error:
-        raise InputError(f"Cannot import {target}: {error}. Install it, or set PYTHONPATH.") from error
-    if not callable(make):
-        raise InputError(f"{target} must be a function or class that makes an agent, but cannot be called.")
+        make = getattr(module, factory)
+        inspect.signature(make).bind()
+    except (AttributeError, TypeError) as error:
+        raise InputError(f"{target} must make an agent when called with no arguments: {error}.") from error
     return name, make()
 
 
@@ -47,10 +49,14 @@ def check_arms(arms: Mapping[str, Agent]) -> None:
             )
 
 
-def shared_frame_stride(arms: Mapping[str, Agent]) -> int:
+def shared_frame_stride(arms: Mapping[str, Agent], keywords: Mapping[str, Any]) -> int:
     """Frames are skipped only if every arm says, through `env_kwargs`, that it does not read them."""
     strides = {getattr(agent, "env_kwargs", {}).get("frame_stride", 1) for agent in arms.values()}
-    return strides.pop() if len(strides) == 1 else 1
+    most = math.gcd(*strides) or 1
+    stride = keywords.get("frame_stride", most)
+    if arms and most % stride:
+        raise InputError(f"frame_stride={stride} would skip frames that an arm reads. It must divide {most}.")
+    return stride
 
 
 def describe_arm(agent: Agent) -> dict[str, Any]:

@@ -39,7 +39,7 @@ class Condition:
             if scenario.shift is not None:
                 raise InputError(f"{name} is shifted already. Name the task without its shift.")
             scenario = scenario._replace(shift=scenario.task.shift_named(shift))
-        full = {**_DEFAULTS, **given}
+        full, own_goals = {**_DEFAULTS, **given}, scenario.task.draws_goals(scenario.variant)
         with gym.make(scenario.env_id, **given) as env:
             settings = {
                 "task": scenario.task.name,
@@ -47,7 +47,7 @@ class Condition:
                 "shift": scenario.shift,
                 "severity": float(full["severity"]) if scenario.shift else None,
                 "shift_goal": bool(scenario.shift and full["shift_goal"]),
-                "goal_offset": None if scenario.variant else int(env.get_wrapper_attr("goal_offset")),
+                "goal_offset": None if own_goals else int(env.get_wrapper_attr("goal_offset")),
                 "budget": int(env.get_wrapper_attr("budget")),
                 "skip_solved": bool(env.get_wrapper_attr("skip_solved")),
                 "split": full["split"],

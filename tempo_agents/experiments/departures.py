@@ -3,22 +3,23 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from tempo_agents.experiments.arms import FLAT
 from tempo_agents.experiments.online import ROUND_EPISODES, ROUNDS
 from tempo_agents.planning.settings import SearchSettings
 
 Record = Mapping[str, Any]
 
 
-def list_departures(
-    arms: Record, conditions: Sequence[Record], windows: int, learned_online: bool
-) -> list[str]:
-    found = [text for arm in arms.values() if "settings" in arm for text in _of_agent(arm, conditions)]
+def list_departures(arms: Record, conditions: Sequence[Record], learned_online: bool) -> list[str]:
+    agents = {name: arm for name, arm in arms.items() if "settings" in arm}
+    found = [text for name, arm in agents.items() for text in _of_agent(name, arm, conditions)]
+    windows = len(conditions[0]["windows"])
     found.append(f"Seeds: one model for each arm on {windows} windows; the paper pools 3 seeds of 250.")
-    found += [text for settings in conditions for text in _of_condition(settings, learned_online)]
+    found += [text for condition in conditions for text in _of_condition(condition, learned_online)]
     return list(dict.fromkeys(found))
 
 
-def _of_agent(arm: Record, conditions: Sequence[Record]) -> Iterator[str]:
+def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Iterator[str]:
     history = arm["provenance"]
     train, fit = history.get("train", {}), history.get("fit", {})
     data = train.get("data") or fit.get("data")
@@ -33,21 +34,27 @@ def _of_agent(arm: Record, conditions: Sequence[Record]) -> Iterator[str]:
         )
     else:
         yield "Data: the user's own episodes; the paper trains on released data sets."
-    yield (
-        f"Online rounds: {history.get('online_episodes', 0)} episodes with equation 5's planner, giving half "
-        f"of the pairs; the paper has {ROUNDS * ROUND_EPISODES} with an exploratory planner, and states no share."
-    )
+    online = history.get("online_episodes")
+    ran = f"{online} episodes with equation 5's planner, giving half of the pairs" if online else "none"
+    yield f"Online rounds: {ran}; the paper has {ROUNDS * ROUND_EPISODES} episodes with an exploratory one."
     paper = {**SearchSettings().plain(), "kappa": 25, "max_gap": 75}
     ours = {**arm["settings"], "kappa": arm["kappa"], "max_gap": arm["max_gap"]}
     for name, value in ours.items():
-        if name != "seed" and value != paper.get(name) and (name, value) != ("weight", 0):
+        if name != "seed" and value != paper.get(name) and (arm_name, name, value) != (FLAT, "weight", 0):
             yield f"Planner: {name}={value}" + (f"; the paper has {paper[name]}." if name in paper else ".")
-    for settings in conditions:
-        if history.get("task") not in (None, settings["task"]):
-            yield f"Task: a model of {history['task']} is run on {settings['task']}."
+    for task in dict.fromkeys(condition["settings"]["task"] for condition in conditions):
+        if history.get("task") not in (None, task):
+            yield f"Task: a model of {history['task']} is run on {task}."
 
 
-def _of_condition(settings: Record, learned_online: bool) -> Iterator[str]:
+def _of_condition(condition: Record, learned_online: bool) -> Iterator[str]:
+    settings, windows = condition["settings"], condition["windows"]
+    if (episodes := len({window["episode_seed"] for window in windows})) < len(windows):
+        distinct = len({(window["episode_seed"], window["start_step"]) for window in windows})
+        yield (
+            f"Windows: {distinct} distinct ones of {len(windows)}, from {episodes} episodes. The intervals "
+            "take them as independent, and are too narrow if those counts are far apart."
+        )
     if settings["shift"]:
         metric = "learned online under the shift, then froze" if learned_online else "stayed fixed"
         yield f"Shifts: the paper gives no values, so these are ours, at severity {settings['severity']:g}."

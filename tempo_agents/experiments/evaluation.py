@@ -20,14 +20,15 @@ from tempo_agents.experiments.animation import write_gif
 from tempo_agents.experiments.arms import FLAT, check_arms, describe_arm, shared_frame_stride
 from tempo_agents.experiments.conditions import Condition, label_of
 from tempo_agents.experiments.departures import list_departures
-from tempo_agents.experiments.floors import DO_NOTHING, RANDOM, DoNothing, UniformRandom
+from tempo_agents.experiments.floors import DO_NOTHING, FLOORS, RANDOM, DoNothing, UniformRandom
 from tempo_agents.experiments.online import learn_online
 from tempo_agents.experiments.reports import write_reports
-from tempo_agents.experiments.results import FORMAT, FORMAT_VERSION, RESULTS, Results
+from tempo_agents.experiments.results import FORMAT, FORMAT_VERSION, RESULT_FOLDER, Results
 from tempo_agents.experiments.rollouts import Agent, Rollout, open_envs, roll_out
 from tempo_agents.world_models.protocol import weights_hash
 from tempo_datasets.errors import InputError, require_whole
 from tempo_datasets.files import PathLike, atomic, digest, require_free, resumable, write_json
+from tempo_envs.registry import BUILT_IN
 
 MAX_WINDOWS, MAX_ENVS, MAX_GIF_WINDOWS = 100_000, 1000, 20
 _PACKAGES = ("tempo-agents", "torch", "numpy", "gymnasium", "stable-worldmodel")
@@ -107,7 +108,7 @@ class Run:
             if out is None:
                 work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             else:
-                require_free(Path(out), overwrite, RESULTS)
+                require_free(Path(out), overwrite, RESULT_FOLDER)
                 work = stack.enter_context(resumable(Path(out), {**job, "in": settings, "on": self.windows}))
             films, records = zip(*(self._run(condition, arms, work) for condition in conditions), strict=True)
             record = {
@@ -118,11 +119,11 @@ class Run:
                 "num_envs": int(self.num_envs),
                 **job,
                 "baseline": FLAT if FLAT in arms else next(iter(arms), RANDOM),
-                "departures": list_departures(arms, settings, len(self.windows), self.online_rounds > 0),
+                "departures": list_departures(arms, records, self.online_rounds > 0),
                 "conditions": list(records),
             }
             if out is not None:
-                with atomic(Path(out), overwrite=overwrite, marker=RESULTS, work=work) as draft:
+                with atomic(Path(out), overwrite=overwrite, folder=RESULT_FOLDER, work=work) as draft:
                     draft.mkdir()
                     write_reports(Results(record), draft)
                     for condition, film in zip(conditions, films, strict=True):
@@ -134,9 +135,12 @@ class Run:
     ) -> tuple[dict[str, list[Rollout]], dict[str, Any]]:
         """The rollouts for the GIF, and the condition's record."""
         label, space = label_of(condition.settings), condition.action_space
-        arms = {name: self._prepared(name, condition, about[name]["ours"], work) for name in self.arms}
+        # Other people's code may change between two tries, so nothing that it made is reused.
+        pinned = [name for name in (*FLOORS, *about) if name in FLOORS or about[name]["ours"]]
+        pinned = pinned if condition.settings["task"] in BUILT_IN else []
+        arms = {name: self._prepared(name, condition, name in pinned, work) for name in self.arms}
         agents: dict[str, Agent] = {DO_NOTHING: DoNothing(space), RANDOM: UniformRandom(space), **arms}
-        keywords = {"frame_stride": shared_frame_stride(arms), **condition.keywords}
+        keywords = {**condition.keywords, "frame_stride": shared_frame_stride(arms, condition.keywords)}
         outcomes: dict[str, dict[str, list[Any]]] = {name: {"success": [], "steps": []} for name in agents}
         film: dict[str, list[Rollout]] = {name: [] for name in arms}
         windows = []
@@ -152,7 +156,7 @@ class Run:
                         rollouts = json.loads(kept.read_bytes())
                     else:
                         rollouts = roll_out(agent, envs, batch)
-                        if name not in about or about[name]["ours"]:  # other code may change between runs
+                        if name in pinned:
                             write_json(kept, rollouts)
                     outcomes[name]["success"] += [rollout["success"] for rollout in rollouts]
                     outcomes[name]["steps"] += [len(rollout["actions"]) for rollout in rollouts]
@@ -174,7 +178,7 @@ class Run:
             "outcomes": outcomes,
         }
 
-    def _prepared(self, name: str, condition: Condition, ours: bool, work: Path) -> Agent:
+    def _prepared(self, name: str, condition: Condition, pinned: bool, work: Path) -> Agent:
         """The arm itself, or a copy that has learned online under the condition's shift."""
         agent = self.arms[name]
         if not (self.online_rounds and condition.settings["shift"]):
@@ -182,7 +186,7 @@ class Run:
         if not (isinstance(agent, TempoAgent) and agent.settings.weight):
             return agent
         learner = agent.with_settings()
-        checkpoint = work / f"{digest([condition.settings, name])}.pt" if ours else None
+        checkpoint = work / f"{digest([condition.settings, name])}.pt" if pinned else None
         keywords = {**condition.keywords, "image_size": condition.settings["image_size"]}
         learn_online(learner, condition.env_id, rounds=self.online_rounds, checkpoint=checkpoint, **keywords)
         return learner

@@ -17,7 +17,7 @@ from tempo_agents.planning.settings import SearchSettings, Settings
 from tempo_agents.pretrained.fitting import fit_offline
 from tempo_agents.pretrained.names import locate
 from tempo_agents.pretrained.storage import read_agent, write_agent
-from tempo_agents.world_models.checkpoints import WEIGHTS
+from tempo_agents.world_models.checkpoints import MODEL_FOLDER
 from tempo_agents.world_models.protocol import FrozenModel, weights_hash
 from tempo_datasets import EpisodeFile, InputError
 from tempo_datasets.errors import require_whole
@@ -35,8 +35,8 @@ class Schedule:
     """Rounds in which the planner collects episodes, and F_phi goes on learning."""
     round_episodes: int = ROUND_EPISODES
     """Episodes in a round, run side by side."""
-    offset: int = 75
-    """How many steps away the goals of the online rounds are."""
+    offset: int | None = None
+    """How many steps away the goals of the online rounds are. By default 75, and 40 on the Wall tasks."""
     kappa: int = 25
     """The steps that have unit length."""
     max_gap: int = 75
@@ -44,7 +44,7 @@ class Schedule:
 
     def __post_init__(self) -> None:
         require_whole(0, offline_steps=self.offline_steps, online_rounds=self.online_rounds)
-        require_whole(1, round_episodes=self.round_episodes, offset=self.offset)
+        require_whole(1, round_episodes=self.round_episodes)
 
 
 def fit_agent(
@@ -62,11 +62,19 @@ def fit_agent(
     """Fit F_phi to the world model in `model`, a name or folder, and save it. A killed run resumes."""
     out, schedule = Path(out), schedule or Schedule()
     settings = Settings(**(search or SearchSettings()).plain())
-    require_free(out, overwrite, WEIGHTS)
-    stored, file, scenario = read_agent(locate(model, "compact")), EpisodeFile(dataset), resolve(task)
+    require_free(out, overwrite, MODEL_FOLDER)
+    scenario = resolve(task)
+    if scenario.variant or scenario.shift:
+        raise InputError(
+            f"F_phi is fitted on the plain task, so set --task {scenario.task.name.lower()}. "
+            "`tempo shifts --learn-online` lets it learn under a shift."
+        )
+    stored, file = read_agent(locate(model, "compact")), EpisodeFile(dataset)
     for source, found in ((model, stored.provenance.get("task")), (dataset, file.record.get("task"))):
         if found not in (None, scenario.task.name):
             raise InputError(f"{source} is of {found}, not of {scenario.task.name}. Set --task to match.")
+    if schedule.offset is None:
+        schedule = replace(schedule, offset=scenario.task.far_offset)
     if schedule.online_rounds:
         Condition.of(task, {"goal_offset": schedule.offset})  # fail now, not after the offline stage
     frozen = FrozenModel(stored.world_model, pick_device(device))
@@ -95,7 +103,7 @@ def fit_agent(
                 board=board,
                 goal_offset=schedule.offset,
             )
-        with atomic(out, overwrite=overwrite, marker=WEIGHTS, work=work) as draft:
+        with atomic(out, overwrite=overwrite, folder=MODEL_FOLDER, work=work) as draft:
             write_agent(draft, agent.parts, settings)
             shutil.copytree(work / "tensorboard", draft / "tensorboard")
     return agent

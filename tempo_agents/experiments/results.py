@@ -1,7 +1,9 @@
 """The record of an evaluation. It stores outcomes, and every figure is worked out from them."""
 
 import statistics
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +11,15 @@ from tempo_agents.experiments.floors import FLOORS, RANDOM
 from tempo_agents.experiments.statistics import mcnemar_p, paired_difference, success_rate
 from tempo_agents.experiments.tables import estimate_columns, format_estimate, format_table
 from tempo_datasets.errors import InputError
-from tempo_datasets.files import PathLike, read_record
+from tempo_datasets.files import FolderKind, PathLike, read_record
 
 FORMAT, FORMAT_VERSION = "tempo-agents result", 1
 RESULTS = "results.json"
+RESULT_FOLDER = FolderKind(
+    RESULTS,
+    FORMAT,
+    ("summary.csv", "windows.csv", "curves.png", "tensorboard", "*-offset-*.gif", "*-steps.gif"),
+)
 
 
 @dataclass(frozen=True)
@@ -37,8 +44,23 @@ class Results:
         return self.record["conditions"]
 
     def rows(self) -> list[dict[str, Any]]:
-        """A flat summary for each condition and arm. Rates are in percent, differences in points."""
-        return [self._row(condition, arm) for condition in self.conditions for arm in condition["outcomes"]]
+        """A flat summary for each condition, subset and arm. Rates are in percent, differences in points."""
+        return [self._row(part, arm) for part in self._parts() for arm in part["outcomes"]]
+
+    def _parts(self) -> Iterator[dict[str, Any]]:
+        """Each condition, followed by the subsets of its windows that the task names."""
+        for condition in self.conditions:
+            yield condition
+            for name in sorted({name for window in condition["windows"] for name in window["subsets"]}):
+                chosen = [name in window["subsets"] for window in condition["windows"]]
+                yield {
+                    "label": f"{condition['label']}, {name}",
+                    "windows": list(compress(condition["windows"], chosen)),
+                    "outcomes": {
+                        arm: {key: list(compress(values, chosen)) for key, values in outcome.items()}
+                        for arm, outcome in condition["outcomes"].items()
+                    },
+                }
 
     def _row(self, condition: dict[str, Any], arm: str) -> dict[str, Any]:
         outcomes, windows, baseline = condition["outcomes"], condition["windows"], self.record["baseline"]
@@ -65,7 +87,7 @@ class Results:
 
     def __str__(self) -> str:
         blocks, baseline = [], self.record["baseline"]
-        for condition in self.conditions:
+        for condition in self._parts():
             rows = [self._row(condition, arm) for arm in condition["outcomes"]]
             first = rows[0]
             title = f"{first['condition']}: {first['windows']} windows"

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from tempo_datasets.errors import InputError
+from tempo_envs.simulator import simulator_of
 
 
 class Agent(Protocol):
@@ -71,11 +72,12 @@ def roll_out(agent: Agent, envs: Sequence[gym.Env], windows: Sequence[int]) -> l
 
 
 def _describe_window(env: gym.Env, info: dict[str, Any]) -> dict[str, Any]:
-    start = env.get_wrapper_attr("window").start
+    window = env.get_wrapper_attr("window")
     return {
         "window": info["window"],
-        "episode_seed": start.seed,
-        "start_step": len(start.actions),
+        "episode_seed": window.start.seed,
+        "start_step": len(window.start.actions),
         "solved_at_start": info["solved_at_start"],
         "start_adjusted": info["start_adjusted"],
+        "subsets": simulator_of(env).subsets(window),
     }

@@ -35,6 +35,8 @@ def write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
 
 
 def _cell(value: Any) -> Any:
+    if isinstance(value, list):
+        value = "; ".join(value)
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"  # or a spreadsheet would run it as a formula
     return f"{value:.4g}" if isinstance(value, float) else value

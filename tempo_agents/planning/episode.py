@@ -34,6 +34,11 @@ class EpisodeMemory:
         self.context, self.past_blocks = [*self.context, latent][1:], [*self.past_blocks, block][1:]
         self._executed.clear()
 
+    def redirect(self, goal: np.ndarray, goal_latent: Tensor, block: int) -> None:
+        """Take a new goal. The old plan ends with the present block, where the next frame is read."""
+        self.goal, self.goal_latent, self.warm_start = goal.copy(), goal_latent, None
+        self.queue = deque(list(self.queue)[: -self.step % block])
+
     def next_action(self) -> np.ndarray:
         self._executed.append(self.queue.popleft())
         self.step += 1

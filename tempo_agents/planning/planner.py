@@ -59,10 +59,13 @@ class Planner:
             [torch.stack(one.past_blocks) if one.past_blocks else blank[:0] for one in episodes]
         )
         goal = torch.stack([episode.goal_latent for episode in episodes])
+        undefined = goal.new_zeros((), dtype=torch.bool)  # read after the search, so that a GPU never waits
 
         def score(standardised: Tensor) -> Tensor:
             candidates = standardised * self._std + self._mean
-            costs = self._cost(self._model.rollout(context, past, candidates), candidates, goal)
+            path = self._model.rollout(context, past, candidates)
+            costs = torch.as_tensor(self._cost(path, candidates, goal), device=goal.device)
+            undefined.logical_or_(costs.isnan().any())
             if costs.shape != candidates.shape[:2]:
                 raise InputError(
                     f"A cost must return (B, S) = {tuple(candidates.shape[:2])}, got {tuple(costs.shape)}."
@@ -73,6 +76,8 @@ class Planner:
         streams = [one.generator for one in episodes[:real]] + [torch.Generator() for _ in episodes[real:]]
         bounds = (self._low - self._mean) / self._std, (self._high - self._mean) / self._std
         best = self._solver(score, start, streams, bounds if self._settings.clip else None)
+        if undefined:
+            raise InputError("A plan's cost is NaN. Check the world model's rollout and the cost.")
         if best.shape != start.shape:
             raise InputError(
                 f"A solver must return (B, H, A) = {tuple(start.shape)}, got {tuple(best.shape)}."

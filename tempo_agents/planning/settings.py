@@ -40,6 +40,8 @@ class SearchSettings:
         require_between(0, 1, weight=self.weight)
         require_between(0, math.inf, running_weight=self.running_weight, action_weight=self.action_weight)
         CEM(self.samples, self.iterations, self.elites)
+        if self.clip not in (False, True):
+            raise InputError(f"clip must be True or False, got {self.clip!r}.")
         if self.execute > self.horizon:
             raise InputError(f"execute={self.execute} is more than horizon={self.horizon}. Lower execute.")
 

@@ -14,10 +14,11 @@ from torch import Tensor, nn
 from tempo_agents.world_models.compact import CompactConfig, CompactWorldModel
 from tempo_agents.world_models.protocol import WorldModel, weights_hash
 from tempo_datasets.errors import InputError, require_choice
-from tempo_datasets.files import read_record, write_json
+from tempo_datasets.files import FolderKind, read_record, write_json
 
 FORMAT, FORMAT_VERSION = "tempo-agents model", 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
+MODEL_FOLDER = FolderKind(CONFIG, FORMAT, (WEIGHTS, "tensorboard"))
 
 
 def write_folder(folder: Path, config: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:

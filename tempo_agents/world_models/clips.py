@@ -14,38 +14,51 @@ MAX_BYTES = 8 * 2**30
 
 
 class Clips:
-    """Holds the episodes in memory, at the model's frame size."""
+    """Holds the episodes in memory, at the model's frame size. A clip is named by the rows of its frames."""
 
     def __init__(self, episodes: Iterable[Episode], rows: int, config: CompactConfig) -> None:
-        size, block, context = config.image_size, config.action_block, config.context_length
+        size, block = config.image_size, config.action_block
         if rows * size * size * 3 > MAX_BYTES:
             raise InputError(
                 f"{rows:,} frames at {size} px pass the trainer's limit of {MAX_BYTES // 2**30} GiB. "
                 "Collect fewer episodes, or with a larger frame stride."
             )
-        self._frames = np.empty((rows, size, size, 3), dtype=np.uint8)
-        actions, starts = [], []
-        row = step = 0
+        self.frames = torch.empty((rows, size, size, 3), dtype=torch.uint8)
+        self._first_action, self._rows_left, self._scenes = np.empty((3, rows), dtype=np.int64)
+        actions, row, step = [], 0, 0
         for episode in episodes:
             if block % episode.frame_stride or episode.frames.shape[1] < size:
                 raise InputError(
                     f"Training needs frames of {size} px or more, at a stride that divides {block}. "
                     f"Got {episode.frames.shape[1]} px at stride {episode.frame_stride}."
                 )
-            self._skip = block // episode.frame_stride
-            self._frames[row : row + len(episode.frames)] = resize(episode.frames, size)
-            first = np.arange(len(episode.frames) - context * self._skip)
-            starts.append(np.stack([row + first, step + first * episode.frame_stride], axis=1))
+            self._skip, within = block // episode.frame_stride, np.arange(len(episode.frames))
+            self.frames.numpy()[row + within] = resize(episode.frames, size)
+            self._first_action[row + within] = step + within * episode.frame_stride
+            self._rows_left[row + within], self._scenes[row + within] = within[::-1], episode.scene or 0
             actions.append(episode.actions)
             row, step = row + len(episode.frames), step + len(episode.actions)
-        self._starts, self.actions = np.concatenate(starts), np.concatenate(actions)
-        if not len(self._starts):
-            raise InputError(f"Training needs episodes of at least {context * block} steps; all are shorter.")
-        self._context, self._block = context, block
+        self.actions, self._block = np.concatenate(actions), block
+        self._starts: dict[int, np.ndarray] = {}
 
-    def sample(self, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """`(count, C + 1, H, W, 3)` frames and `(count, C, A)` blocks."""
-        rows, steps = self._starts[rng.integers(len(self._starts), size=count)].T
-        frames = self._frames[rows[:, None] + self._skip * np.arange(self._context + 1)]
-        actions = self.actions[steps[:, None] + np.arange(self._context * self._block)]
-        return torch.from_numpy(frames), torch.from_numpy(actions).reshape(count, self._context, -1)
+    def starts(self, blocks: int) -> np.ndarray:
+        """The rows that have `blocks` action blocks after them."""
+        if blocks not in self._starts:
+            self._starts[blocks] = np.flatnonzero(self._rows_left >= blocks * self._skip)
+        if not len(self._starts[blocks]):
+            raise InputError(
+                f"Training needs episodes of at least {blocks * self._block} steps; all are shorter."
+            )
+        return self._starts[blocks]
+
+    def sample(
+        self, count: int, blocks: int, rng: np.random.Generator, single_scene: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """`(count, blocks + 1)` rows, and the `(count, blocks, A)` actions between them."""
+        starts = self.starts(blocks)
+        if single_scene:
+            starts = starts[self._scenes[starts] == self._scenes[rng.choice(starts)]]
+        first = starts[rng.integers(len(starts), size=count), None]
+        rows = first + self._skip * np.arange(blocks + 1)
+        actions = self.actions[self._first_action[first] + np.arange(blocks * self._block)]
+        return torch.from_numpy(rows), torch.from_numpy(actions).reshape(count, blocks, -1)

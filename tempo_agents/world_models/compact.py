@@ -19,6 +19,7 @@ class CompactConfig:
     hidden: int = 128
     context_length: int = 3
     action_block: int = 5
+    predictor_width: int = 128
 
     def __post_init__(self) -> None:
         require_whole(1, **asdict(self))
@@ -71,7 +72,9 @@ class CompactWorldModel(nn.Module):
         block_width = config.action_block * config.action_dim
         self.encoder = KeypointEncoder(config)
         self.predictor = _mlp(
-            config.context_length * (config.latent_dim + block_width), config.hidden, config.latent_dim
+            config.context_length * (config.latent_dim + block_width),
+            config.predictor_width,
+            config.latent_dim,
         )
         self.register_buffer("action_mean", torch.zeros(block_width))
         self.register_buffer("action_std", torch.ones(block_width))

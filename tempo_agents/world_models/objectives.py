@@ -38,6 +38,13 @@ def prediction_error(model: CompactWorldModel, latents: Tensor, blocks: Tensor) 
     return nn.functional.mse_loss(torch.stack(predicted, dim=1), latents[:, 1:])
 
 
+def rollout_error(model: CompactWorldModel, latents: Tensor, blocks: Tensor) -> Tensor:
+    """Predict all of a `(B, C + H, D)` clip's last H frames from its first C, as the planner does."""
+    context = model.context_length
+    path = model.rollout(latents[:, :context], blocks[:, : context - 1], blocks[:, None, context - 1 :])
+    return nn.functional.mse_loss(path[:, 0], latents[:, context:])
+
+
 class Objective(nn.Module):
     def __init__(self, name: str) -> None:
         super().__init__()

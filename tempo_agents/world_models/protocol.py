@@ -53,6 +53,7 @@ class FrozenModel:
     @torch.no_grad()
     def rollout(self, latents: Tensor, past_actions: Tensor, candidates: Tensor) -> Tensor:
         path = self.model.rollout(latents, past_actions, candidates)
+        path = torch.as_tensor(path, dtype=torch.float32, device=self.device)
         expected = (*candidates.shape[:3], latents.shape[-1])
         if path.shape != expected:
             raise InputError(f"rollout must return (B, S, H, D) = {expected}, got {tuple(path.shape)}.")

@@ -22,14 +22,20 @@ class Recipe:
     """AdamW's weight decay."""
     seed: int = 0
     """Seeds the first weights and the order of clips."""
+    predictor_width: int = 128
+    """Units in each of the predictor's two hidden layers."""
+    rollout_steps: int = 0
+    """Further gradient steps for the predictor alone, on three-block rollouts with the encoder frozen."""
+    single_scene_batches: bool = False
+    """Draw each batch from one scene, so that the regulariser cannot be met by telling scenes apart."""
 
     def __post_init__(self) -> None:
         require_choice("objective", self.objective, ["lewm", "pldm"])
-        require_whole(1, steps=self.steps)
+        require_whole(1, steps=self.steps, predictor_width=self.predictor_width)
         require_whole(2, batch_size=self.batch_size)
-        require_whole(0, seed=self.seed)
+        require_whole(0, seed=self.seed, rollout_steps=self.rollout_steps)
         require_between(0, math.inf, learning_rate=self.learning_rate, weight_decay=self.weight_decay)
 
-    def rate_at(self, step: int) -> float:
-        decay = (1 + math.cos(math.pi * step / self.steps)) / 2
+    def rate_at(self, step: int, steps: int) -> float:
+        decay = (1 + math.cos(math.pi * step / steps)) / 2
         return self.learning_rate * min(1, (step + 1) / WARMUP_STEPS) * decay

@@ -17,8 +17,9 @@ from tempo_agents.progress import load_progress, save_progress
 from tempo_agents.world_models import checkpoints
 from tempo_agents.world_models.clips import Clips
 from tempo_agents.world_models.compact import CompactConfig, CompactWorldModel
-from tempo_agents.world_models.objectives import WEIGHTS, Objective
+from tempo_agents.world_models.objectives import WEIGHTS
 from tempo_agents.world_models.recipe import WARMUP_STEPS, Recipe
+from tempo_agents.world_models.stages import Stage, joint_stage, rollout_stage
 from tempo_datasets import EpisodeFile, InputError
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.files import PathLike, atomic, require_free, resumable
@@ -40,59 +41,61 @@ def train_world_model(
 ) -> CompactWorldModel:
     """Train on the file's train split and write a model folder. The same call resumes a killed run."""
     out, recipe, on = Path(out), recipe or Recipe(), pick_device(device)
-    require_free(out, overwrite, checkpoints.WEIGHTS)
+    require_free(out, overwrite, checkpoints.MODEL_FOLDER)
     file = EpisodeFile(dataset)
     train = file.indices("train")
-    config = CompactConfig(action_dim=next(file.read([0])).actions.shape[1])
+    config = CompactConfig(
+        action_dim=next(file.read([0])).actions.shape[1], predictor_width=recipe.predictor_width
+    )
     record = {"data": file.describe(), "episodes": len(train), **asdict(recipe)}
     record["loss_weights"] = WEIGHTS[recipe.objective]
 
     with resumable(out, record) as work, torch.random.fork_rng(devices=[on] if on.type == "cuda" else []):
         clips = Clips(file.read(train), int(file.lengths[train].sum()), config)
+        clips.starts(config.context_length)  # episodes that are too short fail here
         torch.manual_seed(recipe.seed)
         model, actions = CompactWorldModel(config), ActionStats.of(clips.actions)
         model.action_mean.copy_(torch.tensor(actions.mean * config.action_block))
         model.action_std.copy_(torch.tensor(actions.std * config.action_block))
-        _optimise(model.to(on), clips, recipe, work)
+        _optimise(model, joint_stage(model.to(on), clips, recipe), recipe, work)
+        if recipe.rollout_steps:
+            _optimise(model, rollout_stage(model, clips, recipe), recipe, work)
 
-        frames, _ = clips.sample(256, np.random.default_rng(recipe.seed))
+        rows, _ = clips.sample(256, config.context_length, np.random.default_rng(recipe.seed))
         with torch.no_grad():
-            record["latent_spread"] = _spread(model.eval().encode(frames.to(on)))
+            record["latent_spread"] = _spread(model.eval().encode(clips.frames[rows].to(on)))
         _warn_if_collapsed(record["latent_spread"], recipe.steps)
         model_record, tensors = checkpoints.pack_world_model(model)
         history = {"task": file.record.get("task"), "train": {**record, **(provenance or {})}}
-        with atomic(out, overwrite=overwrite, marker=checkpoints.WEIGHTS, work=work) as draft:
+        with atomic(out, overwrite=overwrite, folder=checkpoints.MODEL_FOLDER, work=work) as draft:
             checkpoints.write_folder(draft, {"world_model": model_record, "provenance": history}, tensors)
             shutil.copytree(work / "tensorboard", draft / "tensorboard")
     return model
 
 
-def _optimise(model: CompactWorldModel, clips: Clips, recipe: Recipe, work: Path) -> None:
-    device, checkpoint = model.action_mean.device, work / "checkpoint.pt"
-    objective = Objective(recipe.objective).to(device)
-    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=recipe.weight_decay)
+def _optimise(model: CompactWorldModel, stage: Stage, recipe: Recipe, work: Path) -> None:
+    checkpoint = work / f"{stage.name}.pt"
+    optimiser = torch.optim.AdamW(stage.trained.parameters(), weight_decay=recipe.weight_decay)
     first, warned = 0, False
     if progress := load_progress(checkpoint):
         first = progress["step"]
         model.load_state_dict(progress["model"])
         optimiser.load_state_dict(progress["optimiser"])
-        logger.info("Resuming from step %d.", first)
+        logger.info("Resuming from step %d of the %s stage.", first, stage.name)
 
-    steps = tqdm(range(first, recipe.steps), "train", recipe.steps, initial=first, unit="step", disable=None)
-    with SummaryWriter(work / "tensorboard", purge_step=first) as board:
+    steps = tqdm(range(first, stage.steps), stage.name, stage.steps, initial=first, unit="step", disable=None)
+    with SummaryWriter(work / "tensorboard" / stage.name, purge_step=first) as board:
         for step in steps:
             # A stream for each step makes a resumed run equal to an unbroken one.
             rng = np.random.default_rng([recipe.seed, step])
             torch.manual_seed(int(rng.integers(2**63)))
-            frames, blocks = (part.to(device) for part in clips.sample(recipe.batch_size, rng))
-            latents = model.encode(frames)
-            terms = objective(model, latents, blocks)
+            terms, latents = stage.losses(rng)
             if not terms["total"].isfinite():
                 raise InputError(f"The loss stopped being finite at step {step}. Lower the learning rate.")
             optimiser.zero_grad()
             terms["total"].backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), GRADIENT_CLIP)
-            optimiser.param_groups[0]["lr"] = recipe.rate_at(step)
+            torch.nn.utils.clip_grad_norm_(stage.trained.parameters(), GRADIENT_CLIP)
+            optimiser.param_groups[0]["lr"] = recipe.rate_at(step, stage.steps)
             optimiser.step()
 
             if step % LOG_EVERY == 0:
@@ -102,7 +105,7 @@ def _optimise(model: CompactWorldModel, clips: Clips, recipe: Recipe, work: Path
                     board.add_scalar(f"loss/{name}", value.item(), step)
                 steps.set_postfix(loss=terms["total"].item(), refresh=False)
                 warned = warned or (step >= WARMUP_STEPS and _warn_if_collapsed(spread, step))
-            if (step + 1) % CHECKPOINT_EVERY == 0:
+            if (step + 1) % CHECKPOINT_EVERY == 0 or step + 1 == stage.steps:
                 board.flush()
                 state = {"step": step + 1, "model": model.state_dict(), "optimiser": optimiser.state_dict()}
                 save_progress(checkpoint, state)

@@ -1,0 +1,15 @@
+"""How the shipped agents are made. A task is listed only where it departs from the shared settings."""
+
+from tempo_agents.world_models.recipe import Recipe
+from tempo_envs.collection import Collection
+
+_COLLECTIONS = {"PushT": Collection(detour_share=0.5)}
+_RECIPES = {"WallRandom": Recipe(single_scene_batches=True)}
+
+
+def collection_for(task: str) -> Collection:
+    return _COLLECTIONS.get(task, Collection())
+
+
+def recipe_for(task: str) -> Recipe:
+    return _RECIPES.get(task, Recipe())
