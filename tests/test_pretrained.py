@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 from tempo_agents import InputError, TempoAgent, evaluate
 from tempo_agents.experiments.arms import paper_arms
 from tempo_agents.pretrained.names import NAMES, WEIGHTS
+from tempo_agents.pretrained.recipes import collection_for, recipe_for
 
 from helpers import starts
 
@@ -42,9 +44,24 @@ def test_the_shipped_tempo_crosses_rooms_where_flat_does_not():
     assert tempo["success"] >= 70 and tempo["vs_baseline_low"] > 0
 
 
-def test_the_shipped_pldm_beats_the_floor():
-    agent = TempoAgent.from_pretrained("pldm/tworoom")
-    assert evaluate({"pldm": agent}, "tworoom", goal_offset=50, windows=12).rows()[-1]["vs_random_low"] > 0
+@pytest.mark.parametrize("name", NAMES)
+def test_a_shipped_agent_beats_the_floor_on_default_and_cheap_frames_alike(name):
+    agent, task = TempoAgent.from_pretrained(name), name.split("/")[1]
+    results = evaluate({name: agent}, task, windows=14, skip_solved=True)
+    assert results.rows()[2]["vs_random_low"] > 0
+    cheap, default = (starts(3, results.conditions[0]["env_id"], image_size=size) for size in (32, 224))
+    assert agent.env_kwargs["image_size"] == 32 and np.array_equal(agent.plan(*cheap), agent.plan(*default))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_tempo_make_has_the_settings_of_the_shipped_agent(name):
+    history = TempoAgent.from_pretrained(name).provenance
+    recipe = replace(recipe_for(history["task"]), objective=name.split("/")[0])
+    for ours, record in [
+        (recipe, history["train"]),
+        (collection_for(history["task"]), history["train"]["data"]),
+    ]:
+        assert ours == type(ours)(**{key: record[key] for key in vars(ours) if key in record})
 
 
 def test_saving_and_loading_keeps_plans_and_settings(agent, tmp_path):

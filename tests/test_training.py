@@ -81,7 +81,7 @@ def test_the_pldm_objective_matches_appendix_d_in_numpy(clip):
     )
     covariance = np.mean([np.cov(z[:, t].T)[~np.eye(32, dtype=bool)] ** 2 for t in range(4)])
     regularisers = 18 * variance + 12 * covariance + 0.2 * np.mean(np.diff(z, axis=1) ** 2) + 0.7 * in_time
-    terms = Objective("pldm")(*clip)
+    terms = Objective(Recipe("pldm"))(*clip)
     assert (terms["total"] - terms["prediction"]).item() == pytest.approx(regularisers, rel=1e-4)
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 from matplotlib.figure import Figure
 
 from tempo_envs.registry import BUILT_IN
@@ -15,7 +16,7 @@ def main() -> None:
     figure = Figure(figsize=(1.6 * columns, 1.8 * len(BUILT_IN)), layout="constrained")
     grid = figure.subplots(len(BUILT_IN), columns, squeeze=False)
     for row, task in zip(grid, BUILT_IN.values(), strict=True):
-        panels = {}
+        panels: dict[str, np.ndarray] = {}
         for shift in (None, *task.shifts):
             with gym.make(task.env_id(shift=shift)) as env:
                 frame, info = env.reset(seed=WINDOW)

@@ -8,6 +8,8 @@ import csv
 import re
 from pathlib import Path
 
+from tempo_agents.pretrained.names import TASKS
+
 DOCS = Path(__file__).parent.parent
 PAGES = [DOCS.parent / "README.md", DOCS / "results.md"]
 MARKED = re.compile(r"(<!-- table (\S+?)(?:: (.*?))? -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -23,21 +25,30 @@ def estimate(row: Row, name: str, sign: str = "") -> str:
     return f"{value:{sign}.1f} [{low:.1f}, {high:.1f}]"
 
 
+def reading_order(condition: str) -> tuple[int, bool, str]:
+    """By task, with the plain conditions first."""
+    task, _, rest = condition.split(",")[0].partition("-")
+    return TASKS.index(task), bool(rest), condition
+
+
 def table(model: str, conditions: list[str]) -> str:
     cells: dict[str, dict[str, Row]] = {}
     for path in sorted((DOCS / "results" / model).glob("*.csv")):
         for row in read_rows(path):
             cells.setdefault(row["condition"], {})[row["arm"]] = row
     paper = {row["condition"]: row for row in read_rows(DOCS / "results/paper.csv") if row["model"] == model}
-    lines = ["| condition | do-nothing | random | flat | TEMPO | TEMPO - flat | paper: flat, TEMPO |"]
-    lines.append("|---" * 7 + "|")
-    for condition in conditions or cells:
+    lines = [
+        "| condition | windows | do-nothing | random | flat | TEMPO | TEMPO - flat | paper: flat, TEMPO |"
+    ]
+    lines.append("|---" * 8 + "|")
+    for condition in conditions or sorted(cells, key=reading_order):
         arms, theirs = cells[condition], paper.get(condition)
         floors = [f"{float(arms[floor]['success']):.1f}" for floor in ("do-nothing", "random")]
         ours = [estimate(arms[arm], "success") for arm in ("flat", "TEMPO")]
         gain = estimate(arms["TEMPO"], "vs_baseline", "+")
         published = f"{theirs['flat']}, {theirs['TEMPO']}" if theirs else ""
-        lines.append(f"| {' | '.join([condition, *floors, *ours, gain, published])} |")
+        line = [condition, arms["flat"]["windows"], *floors, *ours, gain, published]
+        lines.append(f"| {' | '.join(line)} |")
     return "\n".join(lines) + "\n"
 
 

@@ -97,7 +97,9 @@ def collect(
         sample = record_episode(simulator, 0)
     record = {"task": scenario.task.name, "action_bounds": bounds, **asdict(settings)}
     # The sample keeps a resumed run from mixing episodes when a user's env or policy has changed since.
-    with resumable(out, {**record, "sample": [sample.actions.tolist(), zlib.crc32(sample.frames)]}) as work:
+    with resumable(
+        out, {**record, "sample": [sample.actions.tolist(), zlib.crc32(sample.frames.data)]}
+    ) as work:
         shards = {
             work / f"{first}.h5": range(first, min(first + SHARD_EPISODES, settings.episodes))
             for first in range(0, settings.episodes, SHARD_EPISODES)

@@ -12,21 +12,24 @@ from tempo_envs.simulator import METADATA
 from tempo_envs.task import SPELLINGS, Task
 from tempo_envs.tasks.replayed import Policy, Replayed, Success
 
+_OUR_PUSHER = "Episodes: from a scripted pusher; the paper's come from a released expert data set."
+_OUR_SCALE = "Actions: as in the training data, unless under doubled_actions; the paper doubles them on Wall."
+
+
+def _wall_task(name: str, variants: dict[str, int | None]) -> Task:
+    simulator = f"tempo_envs.tasks.wall:{name}"
+    return Task(name, simulator, ("doubled_actions",), variants, far_offset=40, departures=(_OUR_SCALE,))
+
+
 BUILT_IN = {
     task.name: task
     for task in [
         Task(
             "TwoRoom", "tempo_envs.tasks.tworoom:TwoRoom", ("larger_agent", "door_moved"), {"crossroom": 150}
         ),
-        Task("PushT", "tempo_envs.tasks.pusht:PushT", ("larger_agent",)),
-        Task("Wall", "tempo_envs.tasks.wall:Wall", ("doubled_actions",), {"crosswall": 150}, far_offset=40),
-        Task(
-            "WallRandom",
-            "tempo_envs.tasks.wall:WallRandom",
-            ("doubled_actions",),
-            {"unseen": None, "crosswall": 150},
-            far_offset=40,
-        ),
+        Task("PushT", "tempo_envs.tasks.pusht:PushT", ("larger_agent",), departures=(_OUR_PUSHER,)),
+        _wall_task("Wall", {"crosswall": 150}),
+        _wall_task("WallRandom", {"unseen": None, "crosswall": 150}),
     ]
 }
 

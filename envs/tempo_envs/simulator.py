@@ -129,7 +129,7 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
     def _expert_actions(self, rng: np.random.Generator, detours: bool) -> Iterator[np.ndarray]:
         while True:
             if detours and rng.random() < DETOUR_CHANCE:
-                yield from islice(self.detour(rng), rng.integers(*DETOUR_STEPS))
+                yield from islice(self.detour(rng), int(rng.integers(*DETOUR_STEPS)))
             yield self.expert_action(rng)
 
     def _take(self, actions: Iterator[np.ndarray]) -> Iterator[np.ndarray]:

@@ -6,6 +6,8 @@ from typing import Any
 from tempo_agents.experiments.arms import FLAT
 from tempo_agents.experiments.online import ROUND_EPISODES, ROUNDS
 from tempo_agents.planning.settings import SearchSettings
+from tempo_agents.world_models.recipe import Recipe
+from tempo_envs.registry import BUILT_IN
 
 Record = Mapping[str, Any]
 
@@ -27,6 +29,12 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
     yield f"Model size: {model}; the paper's has 18M parameters and reads 224 px frames."
     if train.get("objective") == "pldm":
         yield "Objective: PLDM without appendix D's projector loss, which the paper does not define."
+    if (sigreg := train.get("loss_weights", {}).get("sigreg")) not in (None, Recipe.sigreg_weight):
+        yield f"Objective: SIGReg has weight {sigreg:g}; LeWM has {Recipe.sigreg_weight}."
+    if train.get("rollout_steps"):
+        yield "Training: the predictor went on alone, on three-block rollouts; the paper has no such stage."
+    if data and data.get("detour_share"):
+        yield f"Expert: careless moves interrupt it in {data['detour_share']:.0%} of the training episodes."
     if data and "image_size" in data:
         yield (
             f"Data: {data['episodes']:,} episodes simulated here at {data['image_size']} px, frame stride "
@@ -55,6 +63,8 @@ def _of_condition(condition: Record, learned_online: bool) -> Iterator[str]:
             f"Windows: {distinct} distinct ones of {len(windows)}, from {episodes} episodes. The intervals "
             "take them as independent, and are too narrow if those counts are far apart."
         )
+    if settings["task"] in BUILT_IN:
+        yield from BUILT_IN[settings["task"]].departures
     if settings["shift"]:
         metric = "learned online under the shift, then froze" if learned_online else "stayed fixed"
         yield f"Shifts: the paper gives no values, so these are ours, at severity {settings['severity']:g}."

@@ -6,7 +6,8 @@ from tempo_datasets.errors import InputError, require_choice
 from tempo_datasets.files import PathLike
 
 WEIGHTS = Path(__file__).parent / "weights"
-NAMES = ("lewm/tworoom", "pldm/tworoom")
+TASKS = ("tworoom", "pusht", "wall", "wallrandom")
+NAMES = tuple(f"{objective}/{task}" for task in TASKS for objective in ("lewm", "pldm"))
 
 
 def locate(name_or_folder: PathLike, size: str) -> Path:

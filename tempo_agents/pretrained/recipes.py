@@ -4,7 +4,10 @@ from tempo_agents.world_models.recipe import Recipe
 from tempo_envs.collection import Collection
 
 _COLLECTIONS = {"PushT": Collection(detour_share=0.5)}
-_RECIPES = {"WallRandom": Recipe(single_scene_batches=True)}
+_RECIPES = {
+    "PushT": Recipe(steps=20_000, sigreg_weight=0.25, predictor_width=256, rollout_steps=30_000),
+    "WallRandom": Recipe(single_scene_batches=True),
+}
 
 
 def collection_for(task: str) -> Collection:

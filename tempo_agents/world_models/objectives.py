@@ -6,23 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from tempo_agents.world_models.compact import CompactWorldModel
+from tempo_agents.world_models.recipe import Recipe
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "ale-py not found")
     from stable_worldmodel.wm.loss import PLDMLoss, SIGReg
 
 SIGREG_PROJECTIONS = 64
-WEIGHTS = {
-    "lewm": {"prediction": 1.0, "sigreg": 0.09},
-    # Appendix D's alpha, beta, gamma and zeta. Its other two terms have weight 0.
-    "pldm": {
-        "prediction": 1.0,
-        "std_loss": 18.0,
-        "cov_loss": 12.0,
-        "temp_align_loss": 0.2,
-        "std_t_loss": 0.7,
-    },
-}
 
 
 def prediction_error(model: CompactWorldModel, latents: Tensor, blocks: Tensor) -> Tensor:
@@ -46,10 +36,10 @@ def rollout_error(model: CompactWorldModel, latents: Tensor, blocks: Tensor) -> 
 
 
 class Objective(nn.Module):
-    def __init__(self, name: str) -> None:
+    def __init__(self, recipe: Recipe) -> None:
         super().__init__()
-        self.name = name
-        self.regulariser = SIGReg(num_proj=SIGREG_PROJECTIONS) if name == "lewm" else PLDMLoss()
+        self.name, self.weights = recipe.objective, recipe.loss_weights
+        self.regulariser = SIGReg(num_proj=SIGREG_PROJECTIONS) if self.name == "lewm" else PLDMLoss()
 
     def forward(self, model: CompactWorldModel, latents: Tensor, blocks: Tensor) -> dict[str, Tensor]:
         """Each term, and their weighted sum as `total`."""
@@ -58,6 +48,5 @@ class Objective(nn.Module):
             terms["sigreg"] = self.regulariser(latents.transpose(0, 1))
         else:
             terms |= self.regulariser(latents)
-        weights = WEIGHTS[self.name]
-        total = torch.stack([weight * terms[term] for term, weight in weights.items()]).sum()
-        return {"total": total, **{term: terms[term] for term in weights}}
+        total = torch.stack([weight * terms[term] for term, weight in self.weights.items()]).sum()
+        return {"total": total, **{term: terms[term] for term in self.weights}}

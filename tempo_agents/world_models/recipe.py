@@ -1,4 +1,4 @@
-"""The one recipe that compact world models are trained with."""
+"""The recipe that compact world models are trained with."""
 
 import math
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from tempo_datasets.errors import require_between, require_choice, require_whole
 
 WARMUP_STEPS = 100
+# Appendix D's alpha, beta, gamma and zeta. Its other two terms have weight 0.
+PLDM_WEIGHTS = {"std_loss": 18.0, "cov_loss": 12.0, "temp_align_loss": 0.2, "std_t_loss": 0.7}
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Recipe:
     """AdamW's weight decay."""
     seed: int = 0
     """Seeds the first weights and the order of clips."""
+    sigreg_weight: float = 0.09
+    """The weight of SIGReg in LeWM's objective. More of it makes the latent hold more of the scene."""
     predictor_width: int = 128
     """Units in each of the predictor's two hidden layers."""
     rollout_steps: int = 0
@@ -35,6 +39,12 @@ class Recipe:
         require_whole(2, batch_size=self.batch_size)
         require_whole(0, seed=self.seed, rollout_steps=self.rollout_steps)
         require_between(0, math.inf, learning_rate=self.learning_rate, weight_decay=self.weight_decay)
+        require_between(0, math.inf, sigreg_weight=self.sigreg_weight)
+
+    @property
+    def loss_weights(self) -> dict[str, float]:
+        regulariser = {"sigreg": self.sigreg_weight} if self.objective == "lewm" else PLDM_WEIGHTS
+        return {"prediction": 1.0, **regulariser}
 
     def rate_at(self, step: int, steps: int) -> float:
         decay = (1 + math.cos(math.pi * step / steps)) / 2

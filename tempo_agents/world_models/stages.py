@@ -28,7 +28,7 @@ class Stage:
 def joint_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage:
     """The objective itself, on the encoder and the predictor."""
     device = model.action_mean.device
-    objective = Objective(recipe.objective).to(device)
+    objective = Objective(recipe).to(device)
 
     def losses(rng: np.random.Generator) -> tuple[dict[str, Tensor], Tensor]:
         rows, blocks = clips.sample(recipe.batch_size, model.context_length, rng, recipe.single_scene_batches)

@@ -17,7 +17,6 @@ from tempo_agents.progress import load_progress, save_progress
 from tempo_agents.world_models import checkpoints
 from tempo_agents.world_models.clips import Clips
 from tempo_agents.world_models.compact import CompactConfig, CompactWorldModel
-from tempo_agents.world_models.objectives import WEIGHTS
 from tempo_agents.world_models.recipe import WARMUP_STEPS, Recipe
 from tempo_agents.world_models.stages import Stage, joint_stage, rollout_stage
 from tempo_datasets import EpisodeFile, InputError
@@ -48,7 +47,7 @@ def train_world_model(
         action_dim=next(file.read([0])).actions.shape[1], predictor_width=recipe.predictor_width
     )
     record = {"data": file.describe(), "episodes": len(train), **asdict(recipe)}
-    record["loss_weights"] = WEIGHTS[recipe.objective]
+    record["loss_weights"] = recipe.loss_weights
 
     with resumable(out, record) as work, torch.random.fork_rng(devices=[on] if on.type == "cuda" else []):
         clips = Clips(file.read(train), int(file.lengths[train].sum()), config)

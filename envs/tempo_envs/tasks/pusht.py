@@ -67,7 +67,8 @@ class PushT(Simulator):
         """Contacts carry state that no call sets, so only a replay restores exactly. The shift follows it."""
         self._table._setup()  # a new physics world, without the two frames that reset draws
         self._scatter(np.random.default_rng(seed))
-        self._origin, self._taken = (seed, actions), []
+        self._origin = seed, actions
+        self._taken: list[np.ndarray] = []
         for action in actions:
             self._table.step(action)
         return self._resize_agent(self.factors.get("radius", RADIUS))
