@@ -29,7 +29,7 @@ def require_between(low: float, high: float, /, **values: object) -> None:
 
 def require_version(what: object, found: object, supported: int) -> None:
     if not isinstance(found, Integral):
-        raise InputError(f"{what} has no format version, so tempo-agents did not write it.")
+        raise InputError(f"{what} has no whole-number format version. It was edited, or is not ours.")
     if int(found) > supported:
         raise InputError(
             f"{what} has format version {found}, newer than the {supported} that this tempo-agents reads. "

@@ -5,7 +5,7 @@ from tempo_envs.collection import Collection
 
 _COLLECTIONS = {"PushT": Collection(detour_share=0.5)}
 _RECIPES = {
-    "PushT": Recipe(steps=20_000, sigreg_weight=0.25, predictor_width=256, rollout_steps=30_000),
+    "PushT": Recipe(steps=20_000, sigreg_weight=0.12, predictor_width=256, rollout_steps=45_000),
     "WallRandom": Recipe(single_scene_batches=True),
 }
 
