@@ -135,9 +135,12 @@ class TempoAgent:
     @property
     def env_kwargs(self) -> dict[str, Any]:
         """The cheapest `gym.make` keywords that this agent works with."""
-        keywords = {"frame_stride": self.world_model.action_block}
+        keywords: dict[str, Any] = {"frame_stride": self.world_model.action_block}
         if isinstance(self.world_model, CompactWorldModel):
             keywords["image_size"] = self.world_model.config.image_size
+        trained_on = self.provenance.get("train", {}).get("data", {}).get("render_quality", "default")
+        if trained_on != "default":
+            keywords["render_quality"] = trained_on
         return keywords
 
     def act(self, obs: Any, goal: Any, *, first: Any = None, done: Any = None) -> np.ndarray:

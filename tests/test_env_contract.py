@@ -20,7 +20,8 @@ from helpers import replay_expert, window_of
 
 IDS = [env_id for env_id in tempo_envs.env_ids() if resolve(env_id).task.name in BUILT_IN]
 every_id = pytest.mark.parametrize("env_id", IDS)
-DYNAMICS_SHIFTS = ("doubled_actions",)
+DYNAMICS_SHIFTS = ("doubled_actions", "heavier_arm")
+make = partial(gym.make, render_quality="light")  # default frames take MuJoCo ten times as long
 
 
 def is_cut_from_episodes(env_id):
@@ -37,20 +38,23 @@ def test_the_ids():
         "Wall-crosswall",
         "WallRandom-unseen",
         "WallRandom-crosswall-blur",
+        "Reacher-heavier_arm",
+        "PointMazeMedium",
+        "PointMazeLarge-colour_jitter",
     ]
     assert {f"tempo/{name}-v0" for name in names} <= set(IDS)
 
 
 @every_id
 def test_check_env(env_id):
-    env = gym.make(env_id)
+    env = make(env_id)
     check_env(env)
     check_env(env.unwrapped)
 
 
 @every_id
 def test_a_pickled_env_carries_on(env_id):
-    env, action = gym.make(env_id), np.float32([0.3, -1])
+    env, action = make(env_id), np.float32([0.3, -1])
     env.reset(seed=2)
     env.step(action)
     twin = pickle.loads(pickle.dumps(env))
@@ -61,7 +65,7 @@ def test_a_pickled_env_carries_on(env_id):
 
 @every_id
 def test_the_spec_rebuilds_the_env(env_id):
-    env = gym.make(env_id, budget=7, image_size=48, severity=0.5)
+    env = make(env_id, budget=7, image_size=48, severity=0.5)
     twin = gym.make(gym.envs.registration.EnvSpec.from_json(env.spec.to_json()))
     assert data_equivalence(env.reset(seed=1), twin.reset(seed=1), exact=True)
 
@@ -71,8 +75,8 @@ def test_the_spec_rebuilds_the_env(env_id):
 @pytest.mark.parametrize("mode", list(AutoresetMode))
 def test_vector_envs(env_id, vectorization, mode):
     torch.ones(400, 400).exp()  # a thread pool that a fork could inherit half of
-    envs = gym.make_vec(env_id, 2, vectorization, vector_kwargs={"autoreset_mode": mode}, budget=2)
-    single = gym.make(env_id, budget=2)
+    envs = gym.make_vec(env_id, 2, vectorization, {"autoreset_mode": mode}, budget=2, render_quality="light")
+    single = make(env_id, budget=2)
     obs, info = envs.reset(seed=3)
     frame, alone = single.reset(seed=4)
     assert info["window"].tolist() == [3, 4]
@@ -91,17 +95,17 @@ def test_vector_envs(env_id, vectorization, mode):
 
 def test_spawned_workers_pick_the_same_window():
     for task in BUILT_IN.values():
-        make = partial(gym.make, f"tempo_envs:{task.env_id(shift='colour_jitter')}", image_size=64)
-        envs = gym.vector.AsyncVectorEnv([make], context="spawn")
+        build = partial(gym.make, f"tempo_envs:{task.env_id(shift='colour_jitter')}", image_size=64)
+        envs = gym.vector.AsyncVectorEnv([build], context="spawn")
         obs, info = envs.reset(seed=5)
         envs.close()
-        frame, alone = make().reset(seed=5)
+        frame, alone = build().reset(seed=5)
         assert np.array_equal(obs[0], frame) and np.array_equal(info["goal"][0], alone["goal"])
 
 
 @pytest.mark.parametrize("env_id", [one for one in IDS if is_cut_from_episodes(one)])
 def test_a_window_replays_its_episode_exactly_and_no_frame_marks_its_goal(env_id):
-    env, recorder = (gym.make(env_id, image_size=64) for _ in range(2))
+    env, recorder = (make(env_id, image_size=64) for _ in range(2))
     for index in range(4):
         frame, info = env.reset(seed=index)
         window = window_of(env)
@@ -119,7 +123,7 @@ def test_a_window_replays_its_episode_exactly_and_no_frame_marks_its_goal(env_id
     "env_id", [one for one in IDS if resolve(one).shift in (None, "blur", "colour_jitter")]
 )
 def test_the_expert_reaches_the_goal(env_id):
-    env = gym.make(env_id, image_size=32, frame_stride=50)
+    env = make(env_id, image_size=32, frame_stride=50)
     for window in range(25):
         env.reset(seed=window)
         assert replay_expert(env), window
@@ -128,7 +132,7 @@ def test_the_expert_reaches_the_goal(env_id):
 @every_id
 def test_a_shift_keeps_the_window_and_a_clean_goal(env_id):
     scenario = resolve(env_id)
-    clean, env = gym.make(scenario._replace(shift=None).env_id), gym.make(env_id)
+    clean, env = make(scenario._replace(shift=None).env_id), make(env_id)
     looks_the_same = scenario.shift in (None, *DYNAMICS_SHIFTS)
     for window in range(3):
         (clean_frame, clean_info), (frame, info) = clean.reset(seed=window), env.reset(seed=window)
@@ -136,9 +140,9 @@ def test_a_shift_keeps_the_window_and_a_clean_goal(env_id):
         assert np.array_equal(window_of(env).actions, window_of(clean).actions)
         assert np.array_equal(frame, clean_frame) == looks_the_same
         assert np.array_equal(env.render(), frame)
-    shifted_goal = gym.make(env_id, shift_goal=True).reset(seed=2)[1]["goal"]
+    shifted_goal = make(env_id, shift_goal=True).reset(seed=2)[1]["goal"]
     assert np.array_equal(shifted_goal, clean_info["goal"]) == looks_the_same
-    assert np.array_equal(gym.make(env_id, severity=0).reset(seed=2)[0], clean_frame)
+    assert np.array_equal(make(env_id, severity=0).reset(seed=2)[0], clean_frame)
 
 
 def test_registering_imports_nothing_heavy():

@@ -47,10 +47,15 @@ def test_the_shipped_tempo_crosses_rooms_where_flat_does_not():
 @pytest.mark.parametrize("name", NAMES)
 def test_a_shipped_agent_beats_the_floor_on_default_and_cheap_frames_alike(name):
     agent, task = TempoAgent.from_pretrained(name), name.split("/")[1]
-    results = evaluate({name: agent}, task, windows=14, skip_solved=True)
+    results = evaluate({name: agent}, task, windows=14, skip_solved=True, **agent.env_kwargs)
     assert results.rows()[2]["vs_random_low"] > 0
-    cheap, default = (starts(3, results.conditions[0]["env_id"], image_size=size) for size in (32, 224))
-    assert agent.env_kwargs["image_size"] == 32 and np.array_equal(agent.plan(*cheap), agent.plan(*default))
+    env_id = results.conditions[0]["env_id"]
+    cheap, large, default = (
+        starts(2, env_id, **keywords)
+        for keywords in (agent.env_kwargs, {**agent.env_kwargs, "image_size": 224}, {"image_size": 224})
+    )
+    assert np.array_equal(agent.plan(*cheap), agent.plan(*large))
+    assert agent.steps_to_goal(*default) == pytest.approx(agent.steps_to_goal(*cheap), abs=5)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -12,6 +12,8 @@ from tempo_envs.simulator import METADATA
 from tempo_envs.task import SPELLINGS, Task
 from tempo_envs.tasks.replayed import Policy, Replayed, Success
 
+_MUJOCO = "tempo_envs.tasks.mujoco_tasks"
+_OUR_WALKER = "Episodes: from a noisy shortest-path follower; the paper's are OGBench's expert trajectories."
 _OUR_PUSHER = "Episodes: from a scripted pusher; the paper's come from a released expert data set."
 _OUR_SCALE = "Actions: as in the training data, unless under doubled_actions; the paper doubles them on Wall."
 
@@ -30,6 +32,9 @@ BUILT_IN = {
         Task("PushT", "tempo_envs.tasks.pusht:PushT", ("larger_agent",), departures=(_OUR_PUSHER,)),
         _wall_task("Wall", {"crosswall": 150}),
         _wall_task("WallRandom", {"unseen": None, "crosswall": 150}),
+        Task("Reacher", f"{_MUJOCO}.reacher:Reacher", ("heavier_arm",)),
+        Task("PointMazeMedium", f"{_MUJOCO}.pointmaze:PointMazeMedium", departures=(_OUR_WALKER,)),
+        Task("PointMazeLarge", f"{_MUJOCO}.pointmaze:PointMazeLarge", departures=(_OUR_WALKER,)),
     ]
 }
 

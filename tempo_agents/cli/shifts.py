@@ -46,14 +46,17 @@ class Command(evaluate.Command):
             require_choice(
                 "shift", shift, dict.fromkeys(one for task in BUILT_IN.values() for one in task.shifts)
             )
+        tasks = [task for task in BUILT_IN.values() if not asked or set(asked) & set(task.shifts)]
+        for task in tasks:  # a missing extra stops the run now, not after the tasks that need none
+            task.make_simulator().close()
         out = self.out or next_run("shifts")
         require_free(out, overwrite=False)
         with resumable(out, {"command": command, "version": __version__}) as work:
-            for task in BUILT_IN.values():
+            for task in tasks:
                 name, shifts = task.name.lower(), tuple(shift for shift in asked if shift in task.shifts)
                 if (work / "tasks" / name).exists():
                     print(Results.load(work / "tasks" / name), end="\n\n")
-                elif shifts or not asked:
+                else:
                     one = replace(self, task=name, model=f"{self.model or 'lewm'}/{name}", shift=shifts)
                     one._run_task(command, work / "tasks" / name)
             with atomic(out, overwrite=False, work=work) as draft:

@@ -75,5 +75,7 @@ def _of_condition(condition: Record, learned_online: bool) -> Iterator[str]:
         yield "Windows: from the train split, so the models may have seen their episodes."
     if settings["image_size"] != 224:
         yield f"Frames: {settings['image_size']} px; the paper has 224."
+    if settings["render_quality"] != "default":
+        yield f"Frames: drawn at {settings['render_quality']} quality; the paper has the simulator's default."
     if settings["goal_offset"] and settings["budget"] != 2 * settings["goal_offset"]:
         yield f"Budget: {settings['budget']} steps; the paper allows twice the offset."

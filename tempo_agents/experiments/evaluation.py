@@ -29,6 +29,7 @@ from tempo_agents.world_models.protocol import weights_hash
 from tempo_datasets.errors import InputError, require_whole
 from tempo_datasets.files import PathLike, atomic, digest, require_free, resumable, write_json
 from tempo_envs.registry import BUILT_IN
+from tempo_envs.simulator import simulator_of
 
 MAX_WINDOWS, MAX_ENVS, MAX_GIF_WINDOWS = 100_000, 1000, 20
 _PACKAGES = ("tempo-agents", "torch", "numpy", "gymnasium", "stable-worldmodel")
@@ -155,6 +156,10 @@ class Run:
                     if kept.exists():
                         rollouts = json.loads(kept.read_bytes())
                     else:
+                        # A floor reads only an episode's first frame, and drawing can be most of the cost.
+                        stride = condition.settings["budget"] if name in FLOORS else keywords["frame_stride"]
+                        for env in envs:
+                            simulator_of(env).frame_stride = stride
                         rollouts = roll_out(agent, envs, batch)
                         if name in pinned:
                             write_json(kept, rollouts)

@@ -6,7 +6,7 @@ from tempo_datasets.errors import InputError, require_choice
 from tempo_datasets.files import PathLike
 
 WEIGHTS = Path(__file__).parent / "weights"
-TASKS = ("tworoom", "pusht", "wall", "wallrandom")
+TASKS = ("tworoom", "pusht", "wall", "wallrandom", "reacher", "pointmazemedium", "pointmazelarge")
 NAMES = tuple(f"{objective}/{task}" for task in TASKS for objective in ("lewm", "pldm"))
 
 

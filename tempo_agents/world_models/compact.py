@@ -38,6 +38,7 @@ class KeypointEncoder(nn.Module):
 
     def __init__(self, config: CompactConfig) -> None:
         super().__init__()
+        self.noise = 0.0  # on the keypoints, while training
         self.heatmaps = nn.Sequential(
             nn.Conv2d(3, config.channels, 4, stride=2, padding=1),
             nn.ReLU(),
@@ -58,7 +59,10 @@ class KeypointEncoder(nn.Module):
         pixels = pixels - pixels.mean((1, 2, 3), keepdim=True)
         pixels = pixels / (pixels.square().mean((1, 2, 3), keepdim=True).sqrt() + 1)
         attention = self.heatmaps(pixels).flatten(2).softmax(-1)
-        return self.head((attention @ self.grid).flatten(1))
+        keypoints = (attention @ self.grid).flatten(1)
+        if self.training and self.noise:
+            keypoints = keypoints + self.noise * torch.randn_like(keypoints)
+        return self.head(keypoints)
 
 
 class CompactWorldModel(nn.Module):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tempo_datasets.errors import require_between, require_choice, require_whole
 
 WARMUP_STEPS = 100
+NOISE_RAMP = 0.3  # of the steps; at full strength from the start, noise would drown fresh keypoints
 # Appendix D's alpha, beta, gamma and zeta. Its other two terms have weight 0.
 PLDM_WEIGHTS = {"std_loss": 18.0, "cov_loss": 12.0, "temp_align_loss": 0.2, "std_t_loss": 0.7}
 
@@ -26,6 +27,10 @@ class Recipe:
     """Seeds the first weights and the order of clips."""
     sigreg_weight: float = 0.09
     """The weight of SIGReg in LeWM's objective. More of it makes the latent hold more of the scene."""
+    model_image_size: int = 32
+    """The side that frames are averaged down to. The data's frames must be at least as large."""
+    keypoint_noise: float = 0.0
+    """Noise on the keypoints, in half frames. It makes them follow a small thing, not the scenery."""
     predictor_width: int = 128
     """Units in each of the predictor's two hidden layers."""
     rollout_steps: int = 0
@@ -36,15 +41,18 @@ class Recipe:
     def __post_init__(self) -> None:
         require_choice("objective", self.objective, ["lewm", "pldm"])
         require_whole(1, steps=self.steps, predictor_width=self.predictor_width)
-        require_whole(2, batch_size=self.batch_size)
+        require_whole(2, batch_size=self.batch_size, model_image_size=self.model_image_size)
         require_whole(0, seed=self.seed, rollout_steps=self.rollout_steps)
         require_between(0, math.inf, learning_rate=self.learning_rate, weight_decay=self.weight_decay)
-        require_between(0, math.inf, sigreg_weight=self.sigreg_weight)
+        require_between(0, math.inf, sigreg_weight=self.sigreg_weight, keypoint_noise=self.keypoint_noise)
 
     @property
     def loss_weights(self) -> dict[str, float]:
         regulariser = {"sigreg": self.sigreg_weight} if self.objective == "lewm" else PLDM_WEIGHTS
         return {"prediction": 1.0, **regulariser}
+
+    def noise_at(self, step: int) -> float:
+        return self.keypoint_noise * min(1, step / (NOISE_RAMP * self.steps)) ** 2
 
     def rate_at(self, step: int, steps: int) -> float:
         decay = (1 + math.cos(math.pi * step / steps)) / 2

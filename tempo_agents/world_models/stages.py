@@ -22,7 +22,7 @@ class Stage:
     name: str
     steps: int
     trained: nn.Module
-    losses: Callable[[np.random.Generator], tuple[dict[str, Tensor], Tensor]]  # with the batch's latents
+    losses: Callable[[int, np.random.Generator], tuple[dict[str, Tensor], Tensor]]  # and the latents
 
 
 def joint_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage:
@@ -30,7 +30,8 @@ def joint_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage
     device = model.action_mean.device
     objective = Objective(recipe).to(device)
 
-    def losses(rng: np.random.Generator) -> tuple[dict[str, Tensor], Tensor]:
+    def losses(step: int, rng: np.random.Generator) -> tuple[dict[str, Tensor], Tensor]:
+        model.encoder.noise = recipe.noise_at(step)
         rows, blocks = clips.sample(recipe.batch_size, model.context_length, rng, recipe.single_scene_batches)
         latents = model.encode(clips.frames[rows].to(device))
         return objective(model, latents, blocks.to(device)), latents
@@ -44,7 +45,7 @@ def rollout_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Sta
     with torch.no_grad():
         table = torch.cat([model.eval().encode(part.to(device)) for part in clips.frames.split(ENCODE_BATCH)])
 
-    def losses(rng: np.random.Generator) -> tuple[dict[str, Tensor], Tensor]:
+    def losses(step: int, rng: np.random.Generator) -> tuple[dict[str, Tensor], Tensor]:
         rows, blocks = clips.sample(ROLLOUT_BATCH, context - 1 + ROLLOUT_BLOCKS, rng)
         # Some clips begin as the agent's episodes do, with the first frame held still.
         held = round(EPISODE_START_SHARE * ROLLOUT_BATCH)

@@ -44,7 +44,9 @@ def train_world_model(
     file = EpisodeFile(dataset)
     train = file.indices("train")
     config = CompactConfig(
-        action_dim=next(file.read([0])).actions.shape[1], predictor_width=recipe.predictor_width
+        action_dim=next(file.read([0])).actions.shape[1],
+        image_size=recipe.model_image_size,
+        predictor_width=recipe.predictor_width,
     )
     record = {"data": file.describe(), "episodes": len(train), **asdict(recipe)}
     record["loss_weights"] = recipe.loss_weights
@@ -88,7 +90,7 @@ def _optimise(model: CompactWorldModel, stage: Stage, recipe: Recipe, work: Path
             # A stream for each step makes a resumed run equal to an unbroken one.
             rng = np.random.default_rng([recipe.seed, step])
             torch.manual_seed(int(rng.integers(2**63)))
-            terms, latents = stage.losses(rng)
+            terms, latents = stage.losses(step, rng)
             if not terms["total"].isfinite():
                 raise InputError(f"The loss stopped being finite at step {step}. Lower the learning rate.")
             optimiser.zero_grad()

@@ -1,0 +1,25 @@
+"""The tasks that need the mujoco extra. MuJoCo picks its graphics at its import, so they are set here."""
+
+import os
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+from tempo_datasets.errors import InputError
+
+NO_GRAPHICS = (
+    "MuJoCo cannot draw: {}. On Debian or Ubuntu, run: apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri. "
+    "If your program imports mujoco before it makes the env, also set MUJOCO_GL=egl."
+)
+
+if not all(map(find_spec, ("mujoco", "dm_control", "ogbench"))):
+    raise InputError('This task needs the mujoco extra. In a clone, run: pip install ".[mujoco]"')
+if sys.platform == "linux":
+    os.environ.setdefault("MUJOCO_GL", "egl")
+    os.environ.setdefault("LP_NUM_THREADS", "0")  # a forked worker would wait for Mesa's threads forever
+    if find_spec("triton"):  # torch's optimisers import it, and it crashes if Mesa's LLVM is loaded first
+        import_module("triton")
+try:
+    import mujoco  # noqa: F401
+except (AttributeError, ImportError, OSError, RuntimeError) as error:
+    raise InputError(NO_GRAPHICS.format(error)) from error

@@ -1,0 +1,64 @@
+"""Drawing a MuJoCo scene. Every task draws through here, since mixing renderers corrupts frames."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import mujoco
+import numpy as np
+
+from tempo_datasets.errors import InputError
+from tempo_envs.tasks.mujoco_tasks import NO_GRAPHICS
+
+LIGHT_SHADOW_SIZE, HIDDEN_GROUP = 512, 5
+FLOOR_TILES = 4  # from the middle to an edge; a software renderer spends its time on a finer floor
+
+
+@contextmanager
+def graphics_errors() -> Iterator[None]:
+    try:
+        yield
+    except (ImportError, RuntimeError, mujoco.FatalError) as error:
+        raise InputError(NO_GRAPHICS.format(str(error).rstrip("."))) from error
+
+
+class Camera:
+    """A view that never moves."""
+
+    def __init__(self, model: mujoco.MjModel, view: int | mujoco.MjvCamera, size: int, quality: str) -> None:
+        self._renderer, self._view = _renderer(model, size, quality), view
+        self._touch_up = np.zeros((size, size, 3), np.int16)
+        if quality == "light":  # so that the scenery is the default's, pixel for pixel
+            self._touch_up += _scenery(model, view, size, "default")
+            self._touch_up -= _scenery(model, view, size, quality)
+
+    def draw(self, data: mujoco.MjData) -> np.ndarray:
+        self._renderer.update_scene(data, self._view)
+        return (self._renderer.render() + self._touch_up).clip(0, 255).astype(np.uint8)
+
+
+def _renderer(model: mujoco.MjModel, size: int, quality: str) -> mujoco.Renderer:
+    model = copy.copy(model)
+    model.vis.global_.offwidth = model.vis.global_.offheight = size
+    if quality != "default":
+        model.vis.quality.shadowsize, model.vis.quality.offsamples = LIGHT_SHADOW_SIZE, 0
+        planes = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
+        sizes = model.geom_size[planes]
+        model.geom_size[planes, 2] = np.maximum(sizes[:, 2], sizes[:, :2].max(1) / FLOOR_TILES)
+    with graphics_errors():
+        renderer = mujoco.Renderer(model, size, size)
+    if quality == "fast":
+        renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
+        renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
+    return renderer
+
+
+def _scenery(model: mujoco.MjModel, view: int | mujoco.MjvCamera, size: int, quality: str) -> np.ndarray:
+    """The frame without the things that move."""
+    model = copy.copy(model)
+    model.geom_group[model.body_weldid[model.geom_bodyid] != 0] = HIDDEN_GROUP
+    data = mujoco.MjData(model)
+    mujoco.mj_forward(model, data)
+    with _renderer(model, size, quality) as renderer:
+        renderer.update_scene(data, view)
+        return renderer.render()
