@@ -22,10 +22,10 @@ def read_csv(path):
     return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
 
 
-def test_outcomes_depend_on_neither_the_number_of_envs_nor_the_stride(agent):
+def test_outcomes_depend_on_none_of_the_number_of_envs_the_workers_and_the_stride(agent):
     first, *others = (
         evaluate(paper_arms(agent), "tworoom-colour_jitter", **SMALL, **keywords).conditions[0]
-        for keywords in ({"num_envs": 1}, {"num_envs": 3}, {"num_envs": 50, "frame_stride": 1})
+        for keywords in ({"num_envs": 1}, {"num_envs": 3, "workers": 2}, {"num_envs": 50, "frame_stride": 1})
     )
     assert list(first["outcomes"]) == ["do-nothing", "random", "flat", "TEMPO"]
     assert len(set(first["outcomes"]["TEMPO"]["steps"])) > 2

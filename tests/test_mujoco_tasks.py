@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import gymnasium as gym
 import numpy as np
@@ -120,17 +121,19 @@ def test_success(task, apart, reached):
 
 
 @pytest.mark.parametrize("task", MAZES)
-def test_the_maze_expert_tours_every_cell_and_detours_meet_the_walls(task):
+def test_the_maze_expert_takes_the_shortest_way_and_detours_meet_the_walls(task):
     simulator = gym.make(f"tempo/{task}-v0").unwrapped
-    maze, visited, blocked = simulator._maze, set(), {False: 0, True: 0}
-    for seed in range(80):
-        steps, at = simulator.play_expert(seed, detours := seed % 4 == 0), simulator.state()[:2]
+    maze, blocked = simulator._maze, {False: 0, True: 0}
+    for seed, detours in product(range(8), blocked):
+        steps, target, cells_left = simulator.play_expert(seed, detours), simulator._target, []
+        at = simulator.state()[:2]
+        to_target = maze.get_oracle_subgoal(at, target)[1]
         for action in steps:
             before, at = at, simulator.state()[:2]
-            visited.add(maze.xy_to_ij(at))
+            cells_left.append(to_target[maze.xy_to_ij(at)])
             blocked[detours] += np.linalg.norm(at - before - 0.2 * action) > 0.05
-    assert visited == set(map(tuple, np.argwhere(maze.maze_map == 0)))
-    assert blocked[True] / 20 > 2 * blocked[False] / 60
+        assert detours or min(cells_left) <= max(cells_left[0] - 6, 0)
+    assert blocked[True] > 2 * blocked[False]
 
 
 @pytest.mark.parametrize("task", MAZES)

@@ -1,12 +1,8 @@
 """Recording expert episodes, in parallel and resumably."""
 
-import multiprocessing
-import os
-import signal
-import threading
 import zlib
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -21,9 +17,9 @@ from tempo_datasets.files import PathLike, atomic, require_free, resumable
 from tempo_datasets.splits import draw_episode_seed, split_of
 from tempo_envs.registry import resolve
 from tempo_envs.simulator import Simulator
+from tempo_envs.workers import default_workers, spawn_pool
 
 SHARD_EPISODES = 50
-MAX_DEFAULT_WORKERS = 4  # each imports the simulator, which takes about 800 MB
 _COLLECTION_STREAM = 4
 
 
@@ -79,7 +75,7 @@ def collect(
     scenario, out, settings = resolve(task), Path(out), settings or Collection()
     if scenario.variant or scenario.shift:
         raise InputError(f"Data comes from the plain task. Collect {scenario.task.name.lower()} instead.")
-    workers = min(os.cpu_count() or 1, MAX_DEFAULT_WORKERS) if workers is None else workers
+    workers = default_workers() if workers is None else workers
     require_whole(1, workers=workers)
     require_free(out, overwrite)
 
@@ -121,7 +117,7 @@ def _record_shards(
     if min(workers, len(shards)) <= 1:
         yield from (_record_shard(make, path, indices, settings) for path, indices in shards.items())
         return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), initializer=_follow_parent)
+    pool = spawn_pool(workers)
     try:
         jobs = [pool.submit(_record_shard, make, path, indices, settings) for path, indices in shards.items()]
         yield from (job.result() for job in as_completed(jobs))
@@ -139,15 +135,3 @@ def _record_shard(make: Any, path: Path, indices: range, settings: Collection) -
     with make() as simulator:
         write_episodes(path, episodes(simulator), overwrite=True)
     return len(indices)
-
-
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and stop when it is killed."""
-
-    def exit_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -12,7 +12,6 @@ from tempo_envs.simulator import METADATA
 from tempo_envs.task import SPELLINGS, Task
 from tempo_envs.tasks.replayed import Policy, Replayed, Success
 
-_MUJOCO = "tempo_envs.tasks.mujoco_tasks"
 _OUR_WALKER = "Episodes: from a noisy shortest-path follower; the paper's are OGBench's expert trajectories."
 _OUR_PUSHER = "Episodes: from a scripted pusher; the paper's come from a released expert data set."
 _OUR_SCALE = "Actions: as in the training data, unless under doubled_actions; the paper doubles them on Wall."
@@ -21,6 +20,10 @@ _OUR_SCALE = "Actions: as in the training data, unless under doubled_actions; th
 def _wall_task(name: str, variants: dict[str, int | None]) -> Task:
     simulator = f"tempo_envs.tasks.wall:{name}"
     return Task(name, simulator, ("doubled_actions",), variants, far_offset=40, departures=(_OUR_SCALE,))
+
+
+def _mujoco_task(name: str, module: str, **fields: Any) -> Task:
+    return Task(name, f"tempo_envs.tasks.mujoco_tasks.{module}:{name}", slow_frames=True, **fields)
 
 
 BUILT_IN = {
@@ -32,9 +35,9 @@ BUILT_IN = {
         Task("PushT", "tempo_envs.tasks.pusht:PushT", ("larger_agent",), departures=(_OUR_PUSHER,)),
         _wall_task("Wall", {"crosswall": 150}),
         _wall_task("WallRandom", {"unseen": None, "crosswall": 150}),
-        Task("Reacher", f"{_MUJOCO}.reacher:Reacher", ("heavier_arm",)),
-        Task("PointMazeMedium", f"{_MUJOCO}.pointmaze:PointMazeMedium", departures=(_OUR_WALKER,)),
-        Task("PointMazeLarge", f"{_MUJOCO}.pointmaze:PointMazeLarge", departures=(_OUR_WALKER,)),
+        _mujoco_task("Reacher", "reacher", factor_shifts=("heavier_arm",)),
+        _mujoco_task("PointMazeMedium", "pointmaze", departures=(_OUR_WALKER,)),
+        _mujoco_task("PointMazeLarge", "pointmaze", departures=(_OUR_WALKER,)),
     ]
 }
 

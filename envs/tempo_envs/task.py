@@ -26,6 +26,7 @@ class Task:
     variants: Mapping[str, int | None] = field(default_factory=dict)
     skip_solved: bool = False
     far_offset: int = 75  # where the online rounds and the shifts run
+    slow_frames: bool = False  # so that commands spread its simulators over processes
     departures: tuple[str, ...] = ()  # from the paper's task, for every result to list
 
     @property

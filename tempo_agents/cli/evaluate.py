@@ -18,6 +18,7 @@ from tempo_datasets import InputError
 from tempo_datasets.errors import require_whole
 from tempo_datasets.files import require_free
 from tempo_envs.registry import resolve
+from tempo_envs.workers import default_workers
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class Command:
     """The index of the first window."""
     num_envs: int = 25
     """Windows run side by side. Outcomes do not depend on it."""
+    workers: int | None = None
+    """Processes for the simulators. By default 1, and on MuJoCo tasks one a core, at most 4."""
     gif_windows: int = 4
     """How many windows, from the first, a GIF shows."""
     out: Path | None = None
@@ -84,7 +87,9 @@ class Command:
         windows = window_indices(range(self.first_window, self.first_window + self.windows))
         require_free(out, self.overwrite, RESULT_FOLDER)
         self.hardware.limit_threads()
-        run = Run(self._arms(), windows, self.num_envs, online_rounds, self.gif_windows, command)
+        usual = default_workers() if resolve(self.task).task.slow_frames else 1
+        workers = usual if self.workers is None else self.workers
+        run = Run(self._arms(), windows, self.num_envs, online_rounds, self.gif_windows, command, workers)
         conditions = [Condition.of(self.task, {**asdict(self.env), **cell}) for cell in cells]
         print(run.on(conditions, out, self.overwrite), end="\n\n")
 

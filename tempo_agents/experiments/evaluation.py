@@ -24,12 +24,12 @@ from tempo_agents.experiments.floors import DO_NOTHING, FLOORS, RANDOM, DoNothin
 from tempo_agents.experiments.online import learn_online
 from tempo_agents.experiments.reports import write_reports
 from tempo_agents.experiments.results import FORMAT, FORMAT_VERSION, RESULT_FOLDER, Results
-from tempo_agents.experiments.rollouts import Agent, Rollout, open_envs, roll_out
+from tempo_agents.experiments.rollouts import Agent, Rollout, roll_out
 from tempo_agents.world_models.protocol import weights_hash
 from tempo_datasets.errors import InputError, require_whole
 from tempo_datasets.files import PathLike, atomic, digest, require_free, resumable, write_json
+from tempo_envs.batch import EnvBatch
 from tempo_envs.registry import BUILT_IN
-from tempo_envs.simulator import simulator_of
 
 MAX_WINDOWS, MAX_ENVS, MAX_GIF_WINDOWS = 100_000, 1000, 20
 _PACKAGES = ("tempo-agents", "torch", "numpy", "gymnasium", "stable-worldmodel")
@@ -41,6 +41,7 @@ def evaluate(
     *,
     windows: int | Iterable[int] = 250,
     num_envs: int = 25,
+    workers: int = 1,
     online_rounds: int = 0,
     out: PathLike | None = None,
     overwrite: bool = False,
@@ -53,11 +54,13 @@ def evaluate(
         env_id: An ID, or a name such as `tworoom-crossroom`.
         windows: How many, counting from window 0, or their indices.
         num_envs: How many run side by side. Outcomes do not depend on it.
+        workers: Processes that the simulators are spread over, which pays where drawing is slow. Outcomes do
+            not depend on it. With more than one, a script needs `if __name__ == "__main__":`.
         online_rounds: Under a shift, a copy of each TEMPO arm first learns there for this many rounds.
         out: A folder for the JSON, CSV, TensorBoard log, curves and GIF. A killed run resumes.
         env_kwargs: For `gym.make`, such as `goal_offset=75`.
     """
-    run = Run(arms, window_indices(windows), num_envs, online_rounds, gif_windows)
+    run = Run(arms, window_indices(windows), num_envs, online_rounds, gif_windows, workers=workers)
     return run.on([Condition.of(env_id, env_kwargs)], out, overwrite)
 
 
@@ -81,10 +84,11 @@ class Run:
     online_rounds: int = 0
     gif_windows: int = 4
     command: str | None = None
+    workers: int = 1
 
     def __post_init__(self) -> None:
         check_arms(self.arms)
-        require_whole(1, num_envs=self.num_envs)
+        require_whole(1, num_envs=self.num_envs, workers=self.workers)
         require_whole(0, online_rounds=self.online_rounds, gif_windows=self.gif_windows)
         if self.num_envs > MAX_ENVS or self.gif_windows > MAX_GIF_WINDOWS:
             raise InputError(
@@ -146,11 +150,13 @@ class Run:
         film: dict[str, list[Rollout]] = {name: [] for name in arms}
         windows = []
         with (
-            open_envs(condition.env_id, min(self.num_envs, len(self.windows)), **keywords) as envs,
+            EnvBatch(
+                condition.env_id, min(self.workers, self.num_envs, len(self.windows)), **keywords
+            ) as envs,
             tqdm(desc=label, total=len(self.windows) * len(agents), unit="episode", disable=None) as bar,
         ):
-            for first in range(0, len(self.windows), len(envs)):
-                batch = self.windows[first : first + len(envs)]
+            for first in range(0, len(self.windows), self.num_envs):
+                batch = self.windows[first : first + self.num_envs]
                 for name, agent in agents.items():
                     kept = work / f"{digest([label, keywords['frame_stride'], name, batch])}.json"
                     if kept.exists():
@@ -158,9 +164,7 @@ class Run:
                     else:
                         # A floor reads only an episode's first frame, and drawing can be most of the cost.
                         stride = condition.settings["budget"] if name in FLOORS else keywords["frame_stride"]
-                        for env in envs:
-                            simulator_of(env).frame_stride = stride
-                        rollouts = roll_out(agent, envs, batch)
+                        rollouts = roll_out(agent, envs, batch, stride)
                         if name in pinned:
                             write_json(kept, rollouts)
                     outcomes[name]["success"] += [rollout["success"] for rollout in rollouts]

@@ -10,10 +10,11 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from tempo_agents.agent import TempoAgent
-from tempo_agents.experiments.rollouts import open_envs, roll_out
+from tempo_agents.experiments.rollouts import roll_out
 from tempo_agents.metric import Track
 from tempo_agents.progress import load_progress, save_progress
 from tempo_datasets.errors import require_whole
+from tempo_envs.batch import EnvBatch
 
 logger = logging.getLogger(__name__)
 ROUNDS, ROUND_EPISODES = 8, 50
@@ -52,7 +53,7 @@ def learn_online(
     if not remaining:
         return successes
     keywords = {**agent.env_kwargs, **env_kwargs, "split": "train"}
-    with open_envs(env_id, episodes, **keywords) as envs:
+    with EnvBatch(env_id, **keywords) as envs:
         learner.on_step = loss_logger(board, "online") if board else None
         agent.train()
         try:

@@ -1,15 +1,13 @@
 """One agent on one batch of windows. The agent is handed frames and nothing else."""
 
 import inspect
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from typing import Any, Protocol, TypedDict
 
-import gymnasium as gym
 import numpy as np
 
 from tempo_datasets.errors import InputError
-from tempo_envs.simulator import simulator_of
+from tempo_envs.batch import EnvBatch
 
 
 class Agent(Protocol):
@@ -26,25 +24,15 @@ class Rollout(TypedDict):
     window: dict[str, Any]
 
 
-@contextmanager
-def open_envs(env_id: str, count: int, **keywords: Any) -> Iterator[list[gym.Env]]:
-    with ExitStack() as stack:
-        yield [
-            stack.enter_context(gym.make(env_id, disable_env_checker=True, **keywords)) for _ in range(count)
-        ]
-
-
-def roll_out(agent: Agent, envs: Sequence[gym.Env], windows: Sequence[int]) -> list[Rollout]:
-    envs = envs[: len(windows)]
-    starts = [env.reset(seed=window) for env, window in zip(envs, windows, strict=True)]
-    frames, goals = np.stack([frame for frame, _ in starts]), np.stack([info["goal"] for _, info in starts])
-    rollouts = [
-        Rollout(success=False, actions=[], window=_describe_window(env, info))
-        for env, (_, info) in zip(envs, starts, strict=True)
-    ]
-    done = np.zeros(len(envs), dtype=bool)
+def roll_out(
+    agent: Agent, envs: EnvBatch, windows: Sequence[int], frame_stride: int | None = None
+) -> list[Rollout]:
+    starts = envs.reset(windows, frame_stride)
+    frames, goals = np.stack([start.frame for start in starts]), np.stack([start.goal for start in starts])
+    rollouts = [Rollout(success=False, actions=[], window=start.window) for start in starts]
+    done = np.zeros(len(windows), dtype=bool)
     takes_done = "done" in inspect.signature(agent.act).parameters
-    expected = (len(envs), *(envs[0].action_space.shape or ()))
+    expected = (len(windows), *envs.action_space.shape)
 
     def ask() -> np.ndarray:
         flags = {"done": done.copy()} if takes_done else {}
@@ -62,22 +50,11 @@ def roll_out(agent: Agent, envs: Sequence[gym.Env], windows: Sequence[int]) -> l
     agent.reset()
     while not done.all():
         actions = ask()
-        for index in np.flatnonzero(~done).tolist():
-            frames[index], _, success, truncated, _ = envs[index].step(actions[index])
+        for index, step in envs.step(
+            {index: actions[index] for index in np.flatnonzero(~done).tolist()}
+        ).items():
+            frames[index], rollouts[index]["success"], done[index] = step
             rollouts[index]["actions"].append(actions[index].tolist())
-            rollouts[index]["success"], done[index] = success, success or truncated
     if takes_done:
         ask()  # an agent that learns sees the last frames too
     return rollouts
-
-
-def _describe_window(env: gym.Env, info: dict[str, Any]) -> dict[str, Any]:
-    window = env.get_wrapper_attr("window")
-    return {
-        "window": info["window"],
-        "episode_seed": window.start.seed,
-        "start_step": len(window.start.actions),
-        "solved_at_start": info["solved_at_start"],
-        "start_adjusted": info["start_adjusted"],
-        "subsets": simulator_of(env).subsets(window),
-    }
