@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -40,3 +43,10 @@ def interrupt_call(monkeypatch, owner, name, number):
 
     monkeypatch.setattr(owner, name, interrupted)
     return calls
+
+
+def python(program, *arguments, keep_graphics=False, **variables):
+    """Run a program in a process of its own, by default without this one's choice of graphics."""
+    kept = {k: v for k, v in os.environ.items() if keep_graphics or not k.endswith(("_GL", "GL_PLATFORM"))}
+    command = [sys.executable, "-c", program, *map(str, arguments)]
+    return subprocess.run(command, env=kept | variables, capture_output=True, text=True, check=False)

@@ -41,6 +41,10 @@ def test_the_ids():
         "Reacher-heavier_arm",
         "PointMazeMedium",
         "PointMazeLarge-colour_jitter",
+        "PushObj-unseen",
+        "AntUMaze-blur",
+        "Cube-larger_cube",
+        "Scene-camera_tilted",
     ]
     assert {f"tempo/{name}-v0" for name in names} <= set(IDS)
 
@@ -54,7 +58,8 @@ def test_check_env(env_id):
 
 @every_id
 def test_a_pickled_env_carries_on(env_id):
-    env, action = make(env_id), np.float32([0.3, -1])
+    env = make(env_id)
+    action = np.resize(np.float32([0.3, -1]), env.action_space.shape)
     env.reset(seed=2)
     env.step(action)
     twin = pickle.loads(pickle.dumps(env))
@@ -84,7 +89,7 @@ def test_vector_envs(env_id, vectorization, mode):
 
     windows = set()
     for _ in range(6):
-        obs, _, terminated, truncated, info = envs.step(np.zeros((2, 2), np.float32))
+        obs, _, terminated, truncated, info = envs.step(np.zeros(envs.action_space.shape, np.float32))
         assert obs in envs.observation_space and info["goal"].shape == obs.shape
         windows |= set(info["window"].tolist())
         if mode is AutoresetMode.DISABLED and (terminated | truncated).any():
@@ -95,7 +100,7 @@ def test_vector_envs(env_id, vectorization, mode):
 
 def test_spawned_workers_pick_the_same_window():
     for task in BUILT_IN.values():
-        build = partial(gym.make, f"tempo_envs:{task.env_id(shift='colour_jitter')}", image_size=64)
+        build = partial(make, f"tempo_envs:{task.env_id(shift='colour_jitter')}", image_size=64)
         envs = gym.vector.AsyncVectorEnv([build], context="spawn")
         obs, info = envs.reset(seed=5)
         envs.close()

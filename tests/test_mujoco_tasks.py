@@ -1,5 +1,3 @@
-import os
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
@@ -11,7 +9,7 @@ import pytest
 from tempo_agents import evaluate
 from tempo_envs.collection import record_episode
 
-from helpers import window_of
+from helpers import python, window_of
 
 MAZES = ["PointMazeMedium", "PointMazeLarge"]
 RESET = "import gymnasium as gym; print(gym.make('tempo_envs:tempo/{}-v0').reset(seed=0)[0].sum())"
@@ -27,12 +25,6 @@ for density in (1000, 1500):
     played |= {f"state{density}": np.append(info["qpos"], info["qvel"]), f"frame{density}": env.render()}
 np.savez(sys.argv[2], **played)
 """
-
-
-def python(program, *arguments, **variables):
-    unset = {name: value for name, value in os.environ.items() if not name.endswith(("_GL", "GL_PLATFORM"))}
-    command = [sys.executable, "-c", program, *map(str, arguments)]
-    return subprocess.run(command, env=unset | variables, capture_output=True, text=True, check=False)
 
 
 def first_frame(task, **keywords):
@@ -92,12 +84,7 @@ def test_reacher_moves_and_looks_as_in_stable_worldmodel_with_either_arm(tmp_pat
         env.reset(seed=0)
     window = window_of(envs[1000])
     np.savez(tmp_path / "given.npz", start=window.start.state, actions=window.actions)
-    done = python(
-        THEIR_REACHER,
-        tmp_path / "given.npz",
-        tmp_path / "played.npz",
-        MUJOCO_GL=os.environ.get("MUJOCO_GL", ""),
-    )
+    done = python(THEIR_REACHER, tmp_path / "given.npz", tmp_path / "played.npz", keep_graphics=True)
     assert done.returncode == 0, done.stderr
     theirs = np.load(tmp_path / "played.npz")
     for density, env in envs.items():

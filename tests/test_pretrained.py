@@ -86,6 +86,11 @@ def test_saving_and_loading_keeps_plans_and_settings(agent, tmp_path):
     assert TempoAgent.from_pretrained(tmp_path / "agent").settings.weight == 1
 
 
+def test_a_name_that_does_not_ship_says_how_to_make_it():
+    with pytest.raises(InputError, match="tempo make pldm/scene"):
+        TempoAgent.from_pretrained("pldm/scene")
+
+
 def test_an_unknown_name_lists_the_known_ones():
     with pytest.raises(InputError, match="lewm/tworoom, pldm/tworoom"):
         TempoAgent.from_pretrained("lewm/threeroom")

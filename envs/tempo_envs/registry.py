@@ -14,6 +14,9 @@ from tempo_envs.tasks.replayed import Policy, Replayed, Success
 
 _OUR_WALKER = "Episodes: from a noisy shortest-path follower; the paper's are OGBench's expert trajectories."
 _OUR_PUSHER = "Episodes: from a scripted pusher; the paper's come from a released expert data set."
+_OUR_GAIT = "Episodes: from a trot found by search; the paper re-simulates D4RL's recorded actions."
+_OUR_SHAPES = "Episodes: from a scripted pusher, on a bare table; the paper's are stable-worldmodel's pushes."
+_ARM_SHIFTS = ("larger_cube", "camera_tilted")
 _OUR_SCALE = "Actions: as in the training data, unless under doubled_actions; the paper doubles them on Wall."
 
 
@@ -33,11 +36,15 @@ BUILT_IN = {
             "TwoRoom", "tempo_envs.tasks.tworoom:TwoRoom", ("larger_agent", "door_moved"), {"crossroom": 150}
         ),
         Task("PushT", "tempo_envs.tasks.pusht:PushT", ("larger_agent",), departures=(_OUR_PUSHER,)),
+        Task("PushObj", "tempo_envs.tasks.pushobj:PushObj", (), {"unseen": None}, departures=(_OUR_SHAPES,)),
         _wall_task("Wall", {"crosswall": 150}),
         _wall_task("WallRandom", {"unseen": None, "crosswall": 150}),
         _mujoco_task("Reacher", "reacher", factor_shifts=("heavier_arm",)),
         _mujoco_task("PointMazeMedium", "pointmaze", departures=(_OUR_WALKER,)),
         _mujoco_task("PointMazeLarge", "pointmaze", departures=(_OUR_WALKER,)),
+        _mujoco_task("AntUMaze", "ant", departures=(_OUR_GAIT,)),
+        _mujoco_task("Cube", "manipulation", factor_shifts=_ARM_SHIFTS),
+        _mujoco_task("Scene", "manipulation", factor_shifts=_ARM_SHIFTS),
     ]
 }
 

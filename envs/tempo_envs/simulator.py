@@ -117,6 +117,10 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
         """A label that episodes with the same scenery share, for a task whose scenery varies."""
         return None
 
+    def admits(self, window: Window) -> bool:
+        """Whether a window that is cut from an episode passes the task's filters."""
+        return True
+
     def subsets(self, window: Window) -> list[str]:
         """The names of the kinds of window, reported on their own, that this one is of."""
         return []

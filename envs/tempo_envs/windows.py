@@ -46,13 +46,18 @@ class WindowSource:
     def __getitem__(self, index: int) -> Window:
         rng = np.random.default_rng([_WINDOW_STREAM, SPLITS.index(self._split), index])
         self._simulator.factors = {}
-        solved = 0
+        solved = filtered = 0
         for _ in range(MAX_DRAWS):
             if (window := self._draw(rng)) is None:
                 continue
-            if not (self._skip_solved and self._simulator.reached(window.start.state, window.goal.state)):
+            if not self._simulator.admits(window):
+                filtered += 1
+            elif self._skip_solved and self._simulator.reached(window.start.state, window.goal.state):
+                solved += 1
+            else:
                 return window
-            solved += 1
+        if filtered:
+            raise InputError(f"No window passes the filters of {self._simulator.name}. Raise goal_offset.")
         if solved:
             raise InputError("Every window is solved at its start. Raise goal_offset, or unset skip_solved.")
         raise InputError(

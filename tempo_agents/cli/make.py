@@ -7,7 +7,7 @@ import tyro
 
 from tempo_agents.cli import run_command
 from tempo_agents.cli.common import RUNS, Hardware, default_dataset, default_world_model
-from tempo_agents.pretrained.names import NAMES
+from tempo_agents.pretrained.names import MAKEABLE
 from tempo_agents.pretrained.recipes import collection_for, recipe_for
 from tempo_agents.pretrained.storage import read_agent
 from tempo_agents.world_models.checkpoints import MODEL_FOLDER
@@ -19,7 +19,7 @@ from tempo_envs.registry import resolve
 
 @dataclass(frozen=True)
 class Command:
-    """Make a shipped agent from nothing: collect, train and fit. A stopped run resumes."""
+    """Make an agent from nothing: collect, train and fit. A stopped run resumes."""
 
     name: tyro.conf.Positional[str]
     """Such as lewm/pusht."""
@@ -30,7 +30,7 @@ class Command:
     hardware: Hardware = field(default_factory=Hardware)
 
     def run(self, command: str) -> None:
-        require_choice("model", self.name, NAMES)
+        require_choice("model", self.name, MAKEABLE)
         objective, task = self.name.split("/")
         dataset, model = default_dataset(task), default_world_model(task, objective)
         out = self.out or RUNS / f"{objective}-{task}"

@@ -6,6 +6,7 @@ from tempo_agents.cli import evaluate
 from tempo_agents.cli.common import next_run
 from tempo_agents.experiments.online import ROUNDS
 from tempo_agents.experiments.results import Results
+from tempo_agents.pretrained.names import NAMES
 from tempo_datasets import InputError
 from tempo_datasets.errors import require_choice, require_whole
 from tempo_datasets.files import atomic, require_free, resumable
@@ -57,7 +58,9 @@ class Command(evaluate.Command):
                 if (work / "tasks" / name).exists():
                     print(Results.load(work / "tasks" / name), end="\n\n")
                 else:
-                    one = replace(self, task=name, model=f"{self.model or 'lewm'}/{name}", shift=shifts)
+                    if (model := f"{self.model or 'lewm'}/{name}") not in NAMES:
+                        print(f"{model} does not ship with this version, so only the floors run on {name}.")
+                    one = replace(self, task=name, model=model if model in NAMES else "none", shift=shifts)
                     one._run_task(command, work / "tasks" / name)
             with atomic(out, overwrite=False, work=work) as draft:
                 (work / "tasks").rename(draft)

@@ -39,6 +39,7 @@ class PushT(Simulator):
 
     name = "PushT"
     episode_steps = 200
+    shows_target = True
 
     def __init__(self, **view: Any) -> None:
         super().__init__(**view)
@@ -47,7 +48,7 @@ class PushT(Simulator):
         self.begin(0)
 
     def _build(self) -> None:
-        self._table = PushTEnv()
+        self._table = PushTEnv(with_target=self.shows_target)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*Casting input x")
             self._table.reset(seed=0)
@@ -65,13 +66,17 @@ class PushT(Simulator):
 
     def _replay(self, seed: int, actions: np.ndarray) -> bool:
         """Contacts carry state that no call sets, so only a replay restores exactly. The shift follows it."""
-        self._table._setup()  # a new physics world, without the two frames that reset draws
-        self._scatter(np.random.default_rng(seed))
+        self._lay_table(np.random.default_rng(seed))
         self._origin = seed, actions
         self._taken: list[np.ndarray] = []
         for action in actions:
             self._table.step(action)
         return self._resize_agent(self.factors.get("radius", RADIUS))
+
+    def _lay_table(self, rng: np.random.Generator, shape: str = "T") -> None:
+        self._shape = shape
+        _set_up(self._table, shape)
+        self._scatter(rng)
 
     def _scatter(self, rng: np.random.Generator) -> None:
         """The simulator's own range of starts, less those in which things overlap."""
@@ -126,7 +131,7 @@ class PushT(Simulator):
 
     def expert_action(self, rng: np.random.Generator) -> np.ndarray:
         state = self.state()
-        aim = _pusher().move(state[:2], state[2:5], self._table.goal_pose)
+        aim = _pusher(self._shape).move(state[:2], state[2:5], self._table.goal_pose)
         return aim / self._table.action_scale + rng.normal(0, EXPERT_NOISE, 2)
 
     def detour(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -162,10 +167,16 @@ def _outline(block: Any) -> Any:
     return shapely.union_all([shapely.Polygon(part).buffer(1e-3, join_style="mitre") for part in parts])
 
 
-@cache
-def _pusher() -> Pusher:
-    table = PushTEnv()
+def _set_up(table: PushTEnv, shape: str) -> None:
+    """A new physics world, without the two frames that reset draws."""
+    table.variation_space["block"]["shape"].set_value(table.shapes.index(shape))
     table._setup()
+
+
+@cache
+def _pusher(shape: str) -> Pusher:
+    table = PushTEnv()
+    _set_up(table, shape)
     block = table.block
     block.angle = 0
     block.position = (0, 0)

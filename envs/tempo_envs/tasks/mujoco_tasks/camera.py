@@ -9,8 +9,10 @@ import numpy as np
 
 from tempo_datasets.errors import InputError
 from tempo_envs.tasks.mujoco_tasks import NO_GRAPHICS
+from tempo_envs.tasks.mujoco_tasks.meshes import thin_meshes
 
 LIGHT_SHADOW_SIZE, HIDDEN_GROUP = 512, 5
+MESH_CELL = 0.006  # metres: about two pixels on the robot arm
 FLOOR_TILES = 4  # from the middle to an edge; a software renderer spends its time on a finer floor
 
 
@@ -26,13 +28,15 @@ class Camera:
     """A view that never moves."""
 
     def __init__(self, model: mujoco.MjModel, view: int | mujoco.MjvCamera, size: int, quality: str) -> None:
-        self._renderer, self._view = _renderer(model, size, quality), view
+        self._model, self._renderer, self._view = model, _renderer(model, size, quality), view
         self._touch_up = np.zeros((size, size, 3), np.int16)
         if quality == "light":  # so that the scenery is the default's, pixel for pixel
             self._touch_up += _scenery(model, view, size, "default")
             self._touch_up -= _scenery(model, view, size, quality)
 
     def draw(self, data: mujoco.MjData) -> np.ndarray:
+        drawn = self._renderer.model  # a copy, and Scene's buttons change colour
+        drawn.geom_rgba, drawn.mat_rgba = self._model.geom_rgba, self._model.mat_rgba
         self._renderer.update_scene(data, self._view)
         return (self._renderer.render() + self._touch_up).clip(0, 255).astype(np.uint8)
 
@@ -45,6 +49,7 @@ def _renderer(model: mujoco.MjModel, size: int, quality: str) -> mujoco.Renderer
         planes = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
         sizes = model.geom_size[planes]
         model.geom_size[planes, 2] = np.maximum(sizes[:, 2], sizes[:, :2].max(1) / FLOOR_TILES)
+        thin_meshes(model, MESH_CELL)
     with graphics_errors():
         renderer = mujoco.Renderer(model, size, size)
     if quality == "fast":

@@ -60,7 +60,8 @@ class MujocoSimulator(Simulator):
     def _borrow(self) -> Physics:
         physics: Physics = shared((self.name, *self.factors.items()), self.build)
         data, positions = physics.data, physics.model.nq
-        data.qpos, data.qvel, data.qacc_warmstart = self._state[:positions], self._state[positions:], 0
+        data.qpos, data.qvel = self._state[:positions], self._state[positions:][: physics.model.nv]
+        data.qacc_warmstart = 0
         return physics
 
 
