@@ -65,13 +65,27 @@ def test_eval_shifts_runs_clean_and_shifted_at_offset_75(monkeypatch):
 
 def test_shifts_on_all_tasks_covers_those_that_have_the_shift_and_resumes(in_tmp, monkeypatch):
     line = ["shifts", "--task", "all", "--shift", "larger_agent", "--model", "pldm", *SMALL]
+    monkeypatch.setattr("tempo_agents.cli.shifts.NAMES", ("pldm/tworoom",))
     runs = interrupt_call(monkeypatch, Run, "on", 2)
     assert (main(line), main(line), len(runs)) == (130, 0, 3)
     assert [path.name for path in (in_tmp / "runs").iterdir()] == ["shifts"]
-    models = {
-        path.name: Results.load(path).rows()[-1]["model"] for path in (in_tmp / "runs/shifts").iterdir()
-    }
-    assert models == {"tworoom": "pldm/tworoom", "pusht": "pldm/pusht"}
+    last = {path.name: Results.load(path).rows()[-1] for path in (in_tmp / "runs/shifts").iterdir()}
+    assert set(last) == {"tworoom", "pusht"}
+    assert (last["tworoom"]["model"], last["pusht"]["arm"]) == ("pldm/tworoom", "random")
+
+
+def test_ctrl_c_inside_a_finaliser_still_stops_the_command(monkeypatch, capsys):
+    class Finalised:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def command(argv):
+        Finalised()
+        for _ in range(3000):
+            time.sleep(0.01)
+
+    monkeypatch.setattr("tempo_agents.cli.run_command", command)
+    assert main(["collect"]) == 130 and "Traceback" not in capsys.readouterr().err
 
 
 def test_make_runs_the_three_stages_with_the_tasks_settings(monkeypatch, capsys):

@@ -37,6 +37,10 @@ def test_two_tasks_in_one_process_draw_as_each_does_alone_with_no_variable_set()
     assert [first_frame(task).sum() for task in tasks * 2] == alone * 2
 
 
+def test_a_program_may_import_mujoco_first():
+    assert int(python(f"import mujoco; {RESET.format('Reacher')}").stdout) == first_frame("Reacher").sum()
+
+
 def test_another_thread_draws_the_same_frame():
     frame = first_frame("Reacher")
     with ThreadPoolExecutor(1) as pool:

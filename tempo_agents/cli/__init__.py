@@ -1,11 +1,14 @@
 """The `tempo` command. Each subcommand is one dataclass: its flags, its help and its `run`."""
 
+import _thread
 import importlib
 import logging
 import shlex
 import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -37,9 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger, handler = logging.getLogger("tempo_agents"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
-    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        run_command(argv)
+        with _stoppable():
+            run_command(argv)
     except (InputError, OSError) as error:
         print(f"tempo: {error}", file=sys.stderr)
         return 2
@@ -47,9 +50,27 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("\ntempo: stopped. Run the same command again to go on.", file=sys.stderr)
         return 130
     finally:
-        signal.signal(signal.SIGTERM, on_terminate)
         logger.removeHandler(handler)
     return 0
+
+
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    """SIGTERM acts as Ctrl-C, and neither is lost when it lands in a finaliser, of which h5py runs many."""
+
+    def interrupt_again(ignored: "sys.UnraisableHookArgs") -> None:
+        if ignored.exc_type is KeyboardInterrupt:
+            threading.Timer(0.01, _thread.interrupt_main, [signal.SIGTERM]).start()
+        else:
+            report(ignored)
+
+    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    report, sys.unraisablehook = sys.unraisablehook, interrupt_again
+    try:
+        yield
+    finally:
+        sys.unraisablehook = report
+        signal.signal(signal.SIGTERM, on_terminate)
 
 
 def run_command(argv: list[str]) -> None:

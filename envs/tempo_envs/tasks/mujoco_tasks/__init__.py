@@ -2,14 +2,13 @@
 
 import os
 import sys
-from importlib import import_module
+from importlib import import_module, reload
 from importlib.util import find_spec
 
 from tempo_datasets.errors import InputError
 
 NO_GRAPHICS = (
-    "MuJoCo cannot draw: {}. On Debian or Ubuntu, run: apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri. "
-    "If your program imports mujoco before it makes the env, also set MUJOCO_GL=egl."
+    "MuJoCo cannot draw: {}. On Debian or Ubuntu, run: apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri"
 )
 
 if not all(map(find_spec, ("mujoco", "dm_control", "ogbench"))):
@@ -20,6 +19,10 @@ if sys.platform == "linux":
     if find_spec("triton"):  # torch's optimisers import it, and it crashes if Mesa's LLVM is loaded first
         import_module("triton")
 try:
-    import mujoco  # noqa: F401
+    imported_before = "mujoco" in sys.modules
+    import mujoco
+
+    if imported_before:  # it then picked GLFW, which aborts the process where there is no screen
+        reload(sys.modules[mujoco.Renderer.__module__].gl_context)
 except (AttributeError, ImportError, OSError, RuntimeError) as error:
     raise InputError(NO_GRAPHICS.format(error)) from error
