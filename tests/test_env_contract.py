@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 from functools import partial
+from itertools import cycle, product
 
 import gymnasium as gym
 import numpy as np
@@ -75,9 +76,14 @@ def test_the_spec_rebuilds_the_env(env_id):
     assert data_equivalence(env.reset(seed=1), twin.reset(seed=1), exact=True)
 
 
-@every_id
-@pytest.mark.parametrize("vectorization", ["sync", "async"])
-@pytest.mark.parametrize("mode", list(AutoresetMode))
+def vector_cases():
+    """Every way to vectorise each of TwoRoom's IDs. The other IDs, which are slower, take turns."""
+    ways = list(product(["sync", "async"], AutoresetMode))
+    for env_id, turn in zip(IDS, cycle(ways)):
+        yield from ((env_id, *way) for way in (ways if "TwoRoom" in env_id else [turn]))
+
+
+@pytest.mark.parametrize(("env_id", "vectorization", "mode"), list(vector_cases()))
 def test_vector_envs(env_id, vectorization, mode):
     torch.ones(400, 400).exp()  # a thread pool that a fork could inherit half of
     envs = gym.make_vec(env_id, 2, vectorization, {"autoreset_mode": mode}, budget=2, render_quality="light")
@@ -129,7 +135,7 @@ def test_a_window_replays_its_episode_exactly_and_no_frame_marks_its_goal(env_id
 )
 def test_the_expert_reaches_the_goal(env_id):
     env = make(env_id, image_size=32, frame_stride=50)
-    for window in range(25):
+    for window in range(3 if resolve(env_id).shift else 25):  # a corruption has its task's windows
         env.reset(seed=window)
         assert replay_expert(env), window
 

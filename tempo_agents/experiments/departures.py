@@ -31,6 +31,8 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
         yield "Objective: PLDM without appendix D's projector loss, which the paper does not define."
     if (sigreg := train.get("loss_weights", {}).get("sigreg")) not in (None, Recipe.sigreg_weight):
         yield f"Objective: SIGReg has weight {sigreg:g}; LeWM has {Recipe.sigreg_weight}."
+    if train.get("keypoint_noise"):
+        yield "Training: noise was added to the encoder's keypoints; the paper's encoder has none."
     if train.get("rollout_steps"):
         yield "Training: the predictor went on alone, on three-block rollouts; the paper has no such stage."
     if data and data.get("detour_share"):
