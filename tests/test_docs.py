@@ -8,6 +8,7 @@ import pytest
 from nbclient import NotebookClient
 
 from tempo_agents.cli import COMMANDS
+from tempo_agents.pretrained.names import NAMES, TASKS
 
 from helpers import ROOT
 
@@ -41,6 +42,17 @@ def test_the_readmes_commands():
         name for page in PAGES for name in re.findall(r"(?:`|^)tempo (\w+)", text_of(page), re.MULTILINE)
     }
     assert named == set(COMMANDS)
+
+
+def test_the_readme_lists_every_task_and_the_agents_that_ship():
+    section = text_of(README).split("## Tasks and agents")[1].split("## ")[0]
+    rows = [
+        [re.findall(r"`(\w+)`", cell) for cell in line.split("|")[1:3]]
+        for line in section.splitlines()
+        if line.startswith("| `")
+    ]
+    assert sorted(task for tasks, _ in rows for task in tasks) == sorted(TASKS)
+    assert {f"{kind}/{task}" for tasks, kinds in rows for task in tasks for kind in kinds} == set(NAMES)
 
 
 def test_the_examples_of_extending_it(in_tmp, capsys):
