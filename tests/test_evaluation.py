@@ -119,7 +119,8 @@ def test_learning_under_a_shift_uses_a_copy_and_train_windows(agent, monkeypatch
     before = weights_hash(agent.metric)
     results = evaluate(paper_arms(agent), "tworoom-door_moved", online_rounds=1, goal_offset=10, **SMALL)
     ((_, envs, windows),) = rounds
-    assert len(windows) == 50 and envs[0].spec.kwargs["split"] == "train" and "door_moved" in envs[0].spec.id
+    spec = envs._envs[0].spec
+    assert len(windows) == 50 and spec.kwargs["split"] == "train" and "door_moved" in spec.id
     (learned,) = results.conditions[0]["learned_metric_sha256"].items()
     assert learned[0] == "TEMPO" and learned[1] != before == weights_hash(agent.metric)
     assert "learned online under the shift" in str(results)
