@@ -1,4 +1,7 @@
+import os
+
 import pytest
+import torch
 from hypothesis import settings
 
 from tempo_agents import TempoAgent
@@ -8,6 +11,10 @@ from helpers import QUICK
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
+
+# Two workers run the tests, and more threads than cores slow both down.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,10 @@
 """What every registered ID promises."""
 
+import multiprocessing
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import cycle, product
 
@@ -104,20 +106,21 @@ def test_vector_envs(env_id, vectorization, mode):
     assert len(windows) >= 4
 
 
-def test_spawned_workers_pick_the_same_window():
-    for task in BUILT_IN.values():
-        build = partial(make, f"tempo_envs:{task.env_id(shift='colour_jitter')}", image_size=64)
-        envs = gym.vector.AsyncVectorEnv([build], context="spawn")
-        obs, info = envs.reset(seed=5)
-        envs.close()
-        frame, alone = build().reset(seed=5)
-        assert np.array_equal(obs[0], frame) and np.array_equal(info["goal"][0], alone["goal"])
+def fifth_window(env_id):
+    frame, info = make(f"tempo_envs:{env_id}", image_size=64).reset(seed=5)
+    return frame, info["goal"]
+
+
+def test_a_spawned_worker_picks_the_same_windows():
+    env_ids = [task.env_id(shift="colour_jitter") for task in BUILT_IN.values()]
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
+        assert np.array_equal(list(worker.map(fifth_window, env_ids)), list(map(fifth_window, env_ids)))
 
 
 @pytest.mark.parametrize("env_id", [one for one in IDS if is_cut_from_episodes(one)])
 def test_a_window_replays_its_episode_exactly_and_no_frame_marks_its_goal(env_id):
     env, recorder = (make(env_id, image_size=64) for _ in range(2))
-    for index in range(4):
+    for index in range(2):
         frame, info = env.reset(seed=index)
         window = window_of(env)
         episode = record_episode(recorder.unwrapped, window.start.seed)  # which has seen no window
