@@ -77,6 +77,8 @@ class TempoAgent:
                 '%s is a compact model, not the paper\'s (that is size="full", which this version lacks).',
                 name_or_folder,
             )
+        if conditions := agent.provenance.get("at_the_floor"):
+            logger.warning("%s does not beat the random floor on %s.", name_or_folder, "; ".join(conditions))
         return agent
 
     @classmethod

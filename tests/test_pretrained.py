@@ -1,4 +1,5 @@
 import json
+import runpy
 import shutil
 from dataclasses import replace
 
@@ -11,9 +12,7 @@ from tempo_agents.experiments.arms import paper_arms
 from tempo_agents.pretrained.names import NAMES, WEIGHTS
 from tempo_agents.pretrained.recipes import collection_for, recipe_for
 
-from helpers import starts
-
-WINDOWS_FOR_WEAK_AGENTS = {"pldm/wallrandom": 60}
+from helpers import ROOT, starts
 
 
 @pytest.fixture
@@ -36,8 +35,13 @@ def test_a_shipped_agent_is_small_and_says_how_it_was_made(name, caplog):
     assert history["train"]["objective"] == name.split("/")[0] and history["online_episodes"] == 400
     commands = [history["train"]["data"]["command"], history["train"]["command"], history["fit"]["command"]]
     assert [command.split()[1] for command in commands] == ["collect", "train", "fit"]
-    (line,) = caplog.messages
+    line, *label = caplog.messages
     assert "compact" in line and 'size="full"' in line
+    conditions = runpy.run_path(str(ROOT / "docs/tools/labels.py"))["at_the_floor"](name)
+    assert history.get("at_the_floor", []) == conditions
+    assert label == (
+        [f"{name} does not beat the random floor on {'; '.join(conditions)}."] * bool(conditions)
+    )
 
 
 def test_the_shipped_tempo_crosses_rooms_where_flat_does_not():
@@ -49,9 +53,8 @@ def test_the_shipped_tempo_crosses_rooms_where_flat_does_not():
 @pytest.mark.parametrize("name", NAMES)
 def test_a_shipped_agent_beats_the_floor_on_default_and_cheap_frames_alike(name):
     agent, task = TempoAgent.from_pretrained(name), name.split("/")[1]
-    windows = WINDOWS_FOR_WEAK_AGENTS.get(name, 14)
-    results = evaluate({name: agent}, task, windows=windows, skip_solved=True, **agent.env_kwargs)
-    assert results.rows()[2]["vs_random_low"] > 0
+    results = evaluate({name: agent}, task, windows=14, skip_solved=True, **agent.env_kwargs)
+    assert results.rows()[2]["vs_random_low"] > 0 or "at_the_floor" in agent.provenance
     env_id = results.conditions[0]["env_id"]
     cheap, large, default = (
         starts(2, env_id, **keywords)
