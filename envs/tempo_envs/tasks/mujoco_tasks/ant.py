@@ -20,6 +20,8 @@ SPREAD = 0.8  # of starts and targets around the middle of a cell
 STANDING = np.array([0, 1, 0, -1, 0, -1, 0, 1])
 JOINT_OF_ACTION = [6, 7, 0, 1, 2, 3, 4, 5]
 CAMERA_DISTANCE = 17.0
+# With four like legs, a frame would not show which way the ant faces.
+LEG_COLOURS = [(1, 0.1, 0.1, 1), (0.1, 1, 0.1, 1), (0.1, 0.6, 1, 1), (1, 1, 0.1, 1)]
 
 
 class AntUMaze(MujocoSimulator):
@@ -35,6 +37,9 @@ class AntUMaze(MujocoSimulator):
     def build(self) -> Physics:
         spec = mujoco.MjSpec.from_file(str(files("ogbench") / "locomaze/assets/ant.xml"))
         spec.material("self").rgba = (1, 1, 1, 1)  # brown would be lost among the walls
+        for leg, colour in zip(spec.body("torso").bodies, LEG_COLOURS, strict=True):
+            for geom in leg.find_all("geom"):
+                geom.material, geom.rgba = "", colour
         spec.light("torso_light").active = False  # or the whole floor would change as the ant moves
         for y in CELL * np.arange(2, -3, -1):
             for x in CELL * np.arange(-2, 3):

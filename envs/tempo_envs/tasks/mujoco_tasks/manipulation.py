@@ -1,5 +1,6 @@
 """Cube and Scene: OGBench's robot arm, as stable-worldmodel shows it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from tempo_envs.tasks.mujoco_tasks.oracles import Errand
 from tempo_envs.tasks.mujoco_tasks.physics import MujocoSimulator, Physics, shared
 
 SUCCESS_DISTANCE = 0.04
-EXPERT_NOISE = 0.1
+EXPERT_NOISE, DETOUR_DRIFT, DETOUR_NOISE = 0.1, 0.5, 0.3
 HALF_SIDE, LARGER_HALF_SIDE, TILT = 0.02, 0.03, np.radians(5)
 MOST_SEVERITY = {"larger_cube": 1.5, "camera_tilted": 4}
 OVERLAP, LIFT, OPENING, MOST_NUDGES = 0.002, 0.001, 0.95, 200  # for making room for a larger cube
@@ -117,6 +118,12 @@ class Cube(MujocoSimulator):
             self._errand = Errand(env, rng)
         seen = env.compute_ob_info() | {"proprio/gripper_contact": self._grip}
         return self._errand.action(seen) + rng.normal(0, EXPERT_NOISE, 5)
+
+    def detour(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """The expert, clumsy: it misses grasps and drops things. Uniform actions seldom touch anything."""
+        skill, drift = rng.uniform(), rng.normal(0, DETOUR_DRIFT, 5)
+        while True:
+            yield skill * self.expert_action(rng) + drift + rng.normal(0, DETOUR_NOISE, 5)
 
     def shifted_factors(self, shift: str, severity: float) -> dict[str, float]:
         require_choice("factor shift", shift, MOST_SEVERITY)
