@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import cycle, product
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -104,6 +105,13 @@ def test_vector_envs(env_id, vectorization, mode):
             envs.reset(options={"reset_mask": terminated | truncated})
     envs.close()
     assert len(windows) >= 4
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Mesa draws on Linux")
+def test_drawing_leaves_no_thread_that_a_forked_worker_would_wait_for():
+    make("tempo/Reacher-v0").reset(seed=0)
+    threads = [name.read_text() for name in Path("/proc/self/task").glob("*/comm")]
+    assert threads and not [name for name in threads if "llvmpipe" in name or "disk$" in name]
 
 
 def fifth_window(env_id):

@@ -14,6 +14,7 @@ from tempo_agents.cli import main
 from tempo_agents.experiments import evaluation
 from tempo_agents.experiments.results import Results
 from tempo_envs.collection import Collection, collect
+from tempo_envs.registry import resolve
 
 import outside_lab
 from helpers import QUICK, QUICK_FLAGS, interrupt_call, replay_expert, starts
@@ -122,6 +123,11 @@ def test_parts_that_break_the_protocol_are_named(puck_data, puck_agent):
         plan_with(model_with(rollout=lambda *given: np.full((*given[-1].shape[:3], 2), np.nan)))
     with pytest.raises(InputError, match=r"cost must return \(B, S\)"):
         puck_agent.with_settings(cost=lambda *_: torch.zeros(3)).plan(*starts(1, PUCK))
+
+
+def test_a_second_task_on_their_env_leaves_its_id_to_the_first():
+    second = tempo_envs.register_task("outside_lab:Puck-v0", name="StrictPuck", success=np.array_equal)
+    assert resolve("outside_lab:Puck-v0").env_id == PUCK and resolve("strictpuck").env_id == second
 
 
 def test_their_env_and_agent_on_the_command_line(in_tmp):

@@ -109,7 +109,7 @@ def register_task(
     simulator = partial(Replayed, name, source, success, policy, steps)
     task = Task(name, simulator, skip_solved=skip_solved, far_offset=min(Task.far_offset, steps))
     _register(task)
-    _SOURCE_IDS[source.id] = task.env_id()
+    _SOURCE_IDS.setdefault(source.id, task.env_id())  # a second task on one env goes by its own name
     return task.env_id()
 
 

@@ -15,7 +15,9 @@ if not all(map(find_spec, ("mujoco", "dm_control", "ogbench"))):
     raise InputError('This task needs the mujoco extra. In a clone, run: pip install ".[mujoco]"')
 if sys.platform == "linux":
     os.environ.setdefault("MUJOCO_GL", "egl")
-    os.environ.setdefault("LP_NUM_THREADS", "0")  # a forked worker would wait for Mesa's threads forever
+    # A forked worker would wait forever for Mesa's threads: those that draw, and the one that caches shaders.
+    os.environ.setdefault("LP_NUM_THREADS", "0")
+    os.environ.setdefault("MESA_SHADER_CACHE_DISABLE", "true")
     if find_spec("triton"):  # torch's optimisers import it, and it crashes if Mesa's LLVM is loaded first
         import_module("triton")
 try:
