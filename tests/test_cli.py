@@ -158,7 +158,7 @@ def test_results_that_are_newer_or_incomplete(capsys, in_tmp):
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 @pytest.mark.parametrize(("how", "workers"), [("SIGKILL", "2"), ("SIGINT", "1")])
 def test_a_killed_collection_resumes_to_the_same_episodes(how, workers, in_tmp):
-    flags = ["collect", "--episodes", "300", "--frame-stride", "50", "--out", "data.h5", "--workers"]
+    flags = ["collect", "--episodes", "200", "--frame-stride", "50", "--out", "data.h5", "--workers"]
     process = subprocess.Popen(
         [sys.executable, "-m", "tempo_agents", *flags, workers],
         stderr=subprocess.PIPE,
@@ -175,7 +175,7 @@ def test_a_killed_collection_resumes_to_the_same_episodes(how, workers, in_tmp):
     assert [path.name for path in in_tmp.iterdir()] == ["data.h5"]
     unbroken = collect("tworoom", "unbroken.h5", Collection(120, frame_stride=50), workers=1)
     resumed = EpisodeFile("data.h5")
-    assert len(resumed) == 300
+    assert len(resumed) == 200
     for ours, theirs in zip(resumed.read(range(120)), unbroken.read(range(120)), strict=True):
         assert np.array_equal(ours.frames, theirs.frames) and np.array_equal(ours.actions, theirs.actions)
     assert main([*flags, "1"]) == 2

@@ -25,7 +25,7 @@ from helpers import replay_expert, window_of
 IDS = [env_id for env_id in tempo_envs.env_ids() if resolve(env_id).task.name in BUILT_IN]
 every_id = pytest.mark.parametrize("env_id", IDS)
 DYNAMICS_SHIFTS = ("doubled_actions", "heavier_arm")
-make = partial(gym.make, render_quality="light")  # default frames take MuJoCo ten times as long
+make = partial(gym.make, render_quality="fast")  # shadows take most of MuJoCo's time
 
 
 def is_cut_from_episodes(env_id):
@@ -89,7 +89,7 @@ def vector_cases():
 @pytest.mark.parametrize(("env_id", "vectorization", "mode"), list(vector_cases()))
 def test_vector_envs(env_id, vectorization, mode):
     torch.ones(400, 400).exp()  # a thread pool that a fork could inherit half of
-    envs = gym.make_vec(env_id, 2, vectorization, {"autoreset_mode": mode}, budget=2, render_quality="light")
+    envs = gym.make_vec(env_id, 2, vectorization, {"autoreset_mode": mode}, budget=2, render_quality="fast")
     single = make(env_id, budget=2)
     obs, info = envs.reset(seed=3)
     frame, alone = single.reset(seed=4)
