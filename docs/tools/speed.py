@@ -27,15 +27,14 @@ def untrained_agent(task: str) -> TempoAgent:
 def main(name: str) -> None:
     task, shipped = resolve(name).task, f"lewm/{name}"
     agent = TempoAgent.from_pretrained(shipped) if shipped in NAMES else untrained_agent(task.name)
-    workers, quality = (WORKERS, "light") if task.slow_frames else (1, "default")
     start = time.perf_counter()
     evaluate(
         {"TEMPO": agent},
         name,
         windows=WINDOWS,
-        workers=workers,
+        workers=WORKERS if task.slow_frames else 1,
         goal_offset=task.far_offset,
-        render_quality=quality,
+        render_quality=collection_for(task.name).render_quality,
     )
     print(f"| {name} | {time.perf_counter() - start:.0f} s |")
 
