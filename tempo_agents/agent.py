@@ -18,12 +18,13 @@ from tempo_agents.planning import TempoCost
 from tempo_agents.planning.episode import EpisodeMemory
 from tempo_agents.planning.planner import Planner
 from tempo_agents.planning.settings import Settings
-from tempo_agents.pretrained.fitting import Episodes, fit_offline
+from tempo_agents.pretrained.episodes import Episodes
+from tempo_agents.pretrained.fitting import fit_offline
 from tempo_agents.pretrained.loading import load_parts
 from tempo_agents.pretrained.parts import Parts
 from tempo_agents.pretrained.storage import write_agent
-from tempo_agents.world_models import CompactWorldModel, WorldModel
-from tempo_agents.world_models.checkpoints import MODEL_FOLDER
+from tempo_agents.world_models import CompactWorldModel, FullWorldModel, WorldModel
+from tempo_agents.world_models.checkpoints import MODEL_FOLDER, size_of
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import PathLike, atomic
@@ -61,11 +62,14 @@ class TempoAgent:
         world_model: WorldModel | None = None,
         **settings: Any,
     ) -> Self:
-        """Load `lewm/<task>`, `pldm/<task>` or a folder. The agent is frozen until `train()`.
+        """Load `lewm/<task>`, `pldm/<task>`, a folder, or stable-worldmodel's checkpoint of LeWM or PLDM.
+
+        A full-size model without F_phi is given one, which is cached. The agent is frozen until `train()`.
 
         Args:
+            size: For a name: the shipped `compact` weights, or the published `full` ones.
             task: The task that the weights must have been trained on.
-            dataset: Episodes to fit F_phi on, for a folder that holds a world model alone.
+            dataset: Episodes to fit F_phi on, for a world model that has none.
             world_model: Your own model, for an agent that was saved with it.
             settings: Any field of `Settings`, such as `weight=0` for the flat planner.
         """
@@ -73,10 +77,7 @@ class TempoAgent:
         parts, chosen = load_parts(name_or_folder, size, task, dataset, world_model, device, settings)
         agent = cls(parts, chosen, device, str(name_or_folder))
         if agent.size == "compact":
-            logger.warning(
-                '%s is a compact model, not the paper\'s (that is size="full", which this version lacks).',
-                name_or_folder,
-            )
+            logger.warning('%s is a compact model, not the paper\'s: that is size="full".', name_or_folder)
         if conditions := agent.provenance.get("at_the_floor"):
             logger.warning("%s does not beat the random floor on %s.", name_or_folder, "; ".join(conditions))
         return agent
@@ -91,6 +92,7 @@ class TempoAgent:
         kappa: int = 25,
         max_gap: int = 75,
         steps: int = OFFLINE_STEPS,
+        frames: int | None = None,
         device: str | torch.device = "auto",
         **settings: Any,
     ) -> Self:
@@ -101,6 +103,7 @@ class TempoAgent:
             action_space: Gives the action bounds: by default the file's, or else the recorded range.
             kappa: The steps that have unit length.
             max_gap: The most steps that the distance is calibrated to.
+            frames: About the most frames to encode. By default all, and 10,000 for a full-size model.
         """
         chosen, model = Settings().changed(**settings), FrozenModel(world_model, pick_device(device))
         parts = fit_offline(
@@ -110,6 +113,7 @@ class TempoAgent:
             kappa=kappa,
             max_gap=max_gap,
             steps=steps,
+            frames=frames,
             seed=chosen.seed,
         )
         return cls(parts, chosen, model.device)
@@ -132,13 +136,13 @@ class TempoAgent:
 
     @property
     def size(self) -> str:
-        return "compact" if type(self.world_model) is CompactWorldModel else "custom"
+        return size_of(self.world_model)
 
     @property
     def env_kwargs(self) -> dict[str, Any]:
         """The cheapest `gym.make` keywords that this agent works with."""
         keywords: dict[str, Any] = {"frame_stride": self.world_model.action_block}
-        if isinstance(self.world_model, CompactWorldModel):
+        if isinstance(self.world_model, CompactWorldModel | FullWorldModel):
             keywords["image_size"] = self.world_model.config.image_size
         trained_on = self.provenance.get("train", {}).get("data", {}).get("render_quality", "default")
         if trained_on != "default":

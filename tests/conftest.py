@@ -1,4 +1,5 @@
 import os
+import uuid
 
 import pytest
 import torch
@@ -32,3 +33,11 @@ def agent():
 def in_tmp(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(autouse=True)
+def tempo_home(tmp_path_factory, monkeypatch):
+    """No test reads or fills the user's cache."""
+    home = tmp_path_factory.getbasetemp() / "homes" / uuid.uuid4().hex
+    monkeypatch.setenv("TEMPO_HOME", str(home))
+    return home

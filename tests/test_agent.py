@@ -245,7 +245,7 @@ def test_mismatched_batches(agent):
         ({"route": True}, "no routes"),
         ({"device": "tpu"}, "auto, cpu"),
         ({"size": "tiny"}, "compact, full"),
-        ({"size": "full"}, "cannot load full-size"),
+        ({"bf16": "yes"}, "True or False"),
         ({"task": "chess"}, "tworoom-crossroom"),
     ],
 )

@@ -1,9 +1,15 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tempo_agents.metric import TemporalMetric
 from tempo_agents.planning import CEM, TempoCost
+from tempo_agents.planning.fast import FastCEM
+from tempo_agents.planning.settings import Settings
+from tempo_agents.world_models import FullConfig, FullWorldModel
+from tempo_agents.world_models.protocol import FrozenModel
 
 
 class Doubling(TemporalMetric):
@@ -57,3 +63,40 @@ def test_cem_finds_each_envs_own_minimum():
     targets = torch.tensor([-1.0, 0.5])[:, None, None, None]
     best = CEM()(lambda x: (x - targets).square().sum((2, 3)), torch.zeros(2, 5, 2), streams(0, 1))
     assert (best - targets[:, 0]).abs().max() < 0.01
+
+
+def test_the_fast_search_scores_a_ninth_of_the_candidates_and_finds_smooth_minima():
+    targets, scored = torch.tensor([-1.0, 0.5])[:, None, None, None], []
+
+    def score(candidates):
+        scored.append(candidates.shape[1])
+        return (candidates.reshape(2, -1, 25, 2).mean(2, keepdim=True) - targets).square().sum((2, 3))
+
+    best = Settings(preset="fast").search(2)(score, torch.zeros(2, 5, 10), streams(0, 1), None)
+    assert 8 <= 300 * 30 / sum(scored) <= 10 and scored == sorted(scored, reverse=True)
+    assert score(best[:, None]).max() < 0.01
+
+
+@given(st.integers(1, 40), st.integers(1, 4), st.integers(1, 3), st.integers(1, 3))
+def test_a_fast_plan_keeps_its_bounds_whatever_else_is_in_the_batch(samples, iterations, horizon, axes):
+    search = FastCEM.in_place_of(CEM(samples, iterations, 1 + samples // 2), axes)
+    start, bounds = torch.zeros(2, horizon, 5 * axes), (torch.tensor(-0.5), torch.tensor(0.5))
+    both = search(lambda x: x.sum((2, 3)), start, streams(1, 2), bounds)
+    assert both.shape == start.shape and both.abs().max() <= 0.5
+    torch.testing.assert_close(both[1:], search(lambda x: x.sum((2, 3)), start[1:], streams(2), bounds))
+
+
+@pytest.mark.parametrize("preset", ["paper", "fast"])
+@torch.no_grad()
+def test_no_value_is_read_back_during_a_search(preset):
+    """A meta tensor has no values, so whatever would make a GPU wait raises here."""
+    with torch.device("meta"):
+        model, metric = FullWorldModel(FullConfig(2, encoder_depth=1, depth=2)).eval(), TemporalMetric(192)
+        latents, past, start = torch.zeros(2, 3, 192), torch.zeros(2, 2, 10), torch.zeros(2, 2, 10)
+    frozen, cost = FrozenModel(model, start.device), TempoCost(metric)
+
+    def score(candidates):
+        return cost(frozen.rollout(latents, past, candidates), candidates, latents[:, 0])
+
+    best = Settings(preset=preset, iterations=2).search(2)(score, start, streams(0, 1), None)
+    assert best.is_meta and best.shape == start.shape

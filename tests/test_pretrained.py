@@ -10,7 +10,7 @@ import torch
 from tempo_agents import InputError, TempoAgent, evaluate
 from tempo_agents.experiments.arms import paper_arms
 from tempo_agents.pretrained.names import NAMES, WEIGHTS
-from tempo_agents.pretrained.recipes import collection_for, recipe_for
+from tempo_agents.pretrained.recipes import collection_for, online_rounds_for, recipe_for
 
 from helpers import ROOT, starts
 
@@ -32,7 +32,8 @@ def test_a_shipped_agent_is_small_and_says_how_it_was_made(name, caplog):
     history = TempoAgent.from_pretrained(name).provenance
     assert torch.equal(torch.get_rng_state(), state)
     assert sum(path.stat().st_size for path in (WEIGHTS / name).iterdir()) <= 1_300_000
-    assert history["train"]["objective"] == name.split("/")[0] and history["online_episodes"] == 400
+    assert history["train"]["objective"] == name.split("/")[0]
+    assert history["online_episodes"] == 50 * online_rounds_for(history["task"], 8)
     commands = [history["train"]["data"]["command"], history["train"]["command"], history["fit"]["command"]]
     assert [command.split()[1] for command in commands] == ["collect", "train", "fit"]
     line, *label = caplog.messages

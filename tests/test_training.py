@@ -9,7 +9,7 @@ from tempo_agents import InputError, TempoAgent, evaluate
 from tempo_agents.experiments import online
 from tempo_agents.experiments.fit import Schedule, fit_agent
 from tempo_agents.planning.settings import SearchSettings
-from tempo_agents.world_models import CompactConfig, CompactWorldModel, stages, training
+from tempo_agents.world_models import CompactConfig, CompactWorldModel, optimisation, stages
 from tempo_agents.world_models.clips import Clips
 from tempo_agents.world_models.objectives import Objective, prediction_error
 from tempo_agents.world_models.protocol import weights_hash
@@ -81,7 +81,7 @@ def test_the_pldm_objective_matches_appendix_d_in_numpy(clip):
     )
     covariance = np.mean([np.cov(z[:, t].T)[~np.eye(32, dtype=bool)] ** 2 for t in range(4)])
     regularisers = 18 * variance + 12 * covariance + 0.2 * np.mean(np.diff(z, axis=1) ** 2) + 0.7 * in_time
-    terms = Objective(Recipe("pldm"))(*clip)
+    terms = Objective(Recipe("pldm"))(clip[1], prediction_error(*clip))
     assert (terms["total"] - terms["prediction"]).item() == pytest.approx(regularisers, rel=1e-4)
 
 
@@ -103,7 +103,7 @@ def test_a_model_trained_from_nothing_plans_above_the_floor(objective, larger_da
 
 
 def test_stopped_training_resumes_to_the_same_weights(dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "CHECKPOINT_EVERY", 2)
+    monkeypatch.setattr(optimisation, "CHECKPOINT_EVERY", 2)
     unbroken = train_world_model(dataset.path, tmp_path / "unbroken", TINY, device="cpu")
     steps = interrupt_call(monkeypatch, Objective, "forward", 6)
     with pytest.raises(KeyboardInterrupt):
@@ -127,7 +127,7 @@ def test_stopped_training_resumes_to_the_same_weights(dataset, tmp_path, monkeyp
 
 
 def test_the_rollout_stage_teaches_the_predictor_alone_and_resumes(dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "CHECKPOINT_EVERY", 20)
+    monkeypatch.setattr(optimisation, "CHECKPOINT_EVERY", 20)
     recipe = replace(TINY, rollout_steps=60)
     before, after = (
         train_world_model(dataset.path, tmp_path / f"{one.rollout_steps}", one) for one in (TINY, recipe)

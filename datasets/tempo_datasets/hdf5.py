@@ -106,6 +106,15 @@ class EpisodeFile:
         """The file's record and the hash of its contents, for whatever is made from it."""
         return {**self.record, "episodes": len(self), "sha256": file_digest(self.path)}
 
+    def actions(self, indices: Iterable[int]) -> np.ndarray:
+        """All of those episodes' actions, `(N, A)`, without reading a frame."""
+        with self._open() as file:
+            joined = file["action"][:]
+        rows = np.concatenate(
+            [joined[self._offsets[index] :][: self.lengths[index] - 1] for index in indices]
+        )
+        return rows.reshape(-1, joined.shape[1] // self.frame_stride)
+
     def read(self, indices: Iterable[int]) -> Iterator[Episode]:
         with self._open() as file:
             columns = {name: file[name] for name in file}

@@ -19,12 +19,13 @@ from tempo_datasets.errors import require_choice
 COMMANDS = {
     "demo": "the flat planner against TEMPO: a table and a GIF",
     "collect": "record expert episodes",
-    "train": "train a compact world model",
+    "train": "train a world model, compact or full-size",
     "fit": "fit the temporal distance to a world model, which makes an agent",
     "make": "collect, train and fit: one of the shipped agents, from nothing",
     "evaluate": "run the floors, the flat planner, TEMPO and your arms on identical windows",
     "shifts": "the same, clean and under test-time shifts",
     "compare": "pair two runs",
+    "benchmark": "time the full-size planner and the data loader beside stable-worldmodel's",
 }
 
 
@@ -79,7 +80,8 @@ def run_command(argv: list[str]) -> None:
     name, *flags = argv
     require_choice("command", name, COMMANDS)
     # Imported one at a time, so that no command waits for another's libraries.
-    command = importlib.import_module(f"{__name__}.{name}").Command
+    module = importlib.import_module(f"{__name__}.{name}")
+    command = module.command_for(flags) if hasattr(module, "command_for") else module.Command
     style = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
     parse = partial(tyro.cli, command, args=flags, prog=f"tempo {name}", config=style)
     parsed: Any = parse()

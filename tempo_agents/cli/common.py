@@ -16,12 +16,14 @@ class Hardware:
     device: str = "auto"
     """auto (CUDA if there is one, else the CPU), cpu, cuda or mps."""
     threads: int | None = None
-    """CPU threads. By default at most 4, since a compact model's tensors are too small for more."""
+    """CPU threads. By default all at full size, and otherwise at most 4: small tensors gain no more."""
 
-    def limit_threads(self) -> None:
+    def limit_threads(self, size: str = "compact") -> None:
         import torch
 
-        threads = min(torch.get_num_threads(), MAX_DEFAULT_THREADS) if self.threads is None else self.threads
+        most = torch.get_num_threads()
+        usual = most if size == "full" else min(most, MAX_DEFAULT_THREADS)
+        threads = usual if self.threads is None else self.threads
         require_whole(1, threads=threads)
         torch.set_num_threads(threads)
 
@@ -38,7 +40,7 @@ def default_world_model(name: str, objective: str) -> Path:
     return RUNS / f"{objective}-{name.lower()}-model"
 
 
-def next_run(name: str) -> Path:
+def next_run(name: str, suffix: str = "") -> Path:
     """The first free one of runs/name, runs/name-2 and so on."""
-    paths = (RUNS / (name if number == 1 else f"{name}-{number}") for number in count(1))
+    paths = (RUNS / ((name if number == 1 else f"{name}-{number}") + suffix) for number in count(1))
     return next(path for path in paths if not path.exists())

@@ -7,15 +7,16 @@ import tyro
 
 from tempo_agents.agent import TempoAgent
 from tempo_agents.cli.common import Hardware, next_run, task_name
-from tempo_agents.experiments.arms import import_arm, paper_arms
+from tempo_agents.experiments.arms import import_arm, paper_arms, under_lewm_protocol
 from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.evaluation import Run, window_indices
 from tempo_agents.experiments.results import RESULT_FOLDER
 from tempo_agents.experiments.rollouts import Agent
 from tempo_agents.planning.settings import SearchSettings
 from tempo_agents.pretrained.names import NAMES
+from tempo_agents.pretrained.sources import is_foreign
 from tempo_datasets import InputError
-from tempo_datasets.errors import require_whole
+from tempo_datasets.errors import require_choice, require_whole
 from tempo_datasets.files import require_free
 from tempo_envs.registry import resolve
 from tempo_envs.workers import default_workers
@@ -49,6 +50,10 @@ class Command:
     """A name such as tworoom-crossroom, an ID, or package:Env-v0."""
     model: str | None = None
     """The name or folder behind the flat and TEMPO arms, or none. By default lewm/TASK."""
+    size: str = "compact"
+    """compact, or full for the published weights of lewm/pusht, lewm/tworoom, lewm/reacher and lewm/cube."""
+    protocol: str = "tempo"
+    """tempo, or lewm for LeWM's own settings: 10 iterations outside Push-T, and one frame on TwoRoom."""
     arm: Annotated[list[str], tyro.conf.UseAppendAction] = field(default_factory=list)
     """A further arm, as name=package:factory. May be repeated."""
     offset: tuple[int, ...] = ()
@@ -86,30 +91,43 @@ class Command:
         require_whole(0, first_window=self.first_window)
         windows = window_indices(range(self.first_window, self.first_window + self.windows))
         require_free(out, self.overwrite, RESULT_FOLDER)
-        self.hardware.limit_threads()
+        self.hardware.limit_threads(self.size)
         usual = default_workers() if resolve(self.task).task.slow_frames else 1
         workers = usual if self.workers is None else self.workers
-        run = Run(self._arms(), windows, self.num_envs, online_rounds, self.gif_windows, command, workers)
         conditions = [Condition.of(self.task, {**asdict(self.env), **cell}) for cell in cells]
+        run = Run(self._arms(), windows, self.num_envs, online_rounds, self.gif_windows, command, workers)
         print(run.on(conditions, out, self.overwrite), end="\n\n")
 
     def _arms(self) -> dict[str, Agent]:
         shipped = f"lewm/{task_name(self.task)}"
-        if self.model is None and shipped not in NAMES and not self.arm:
+        known = shipped in NAMES or self.size == "full"
+        if self.model is None and not known and not self.arm:
             raise InputError(
                 f"No agent ships for {self.task}. Give --model or --arm, or --model none for floors."
             )
-        model = self.model or (shipped if shipped in NAMES else "none")
+        model = self.model or (shipped if known else "none")
         arms: dict[str, Agent] = {}
         if model != "none":
-            arms = paper_arms(
-                TempoAgent.from_pretrained(model, device=self.hardware.device, **self.planner.plain())
-            )
+            arms = paper_arms(self._agent(model))
         for name, agent in map(import_arm, self.arm):
             if name in arms:
                 raise InputError(f"Two arms are called {name!r}. Give yours another name.")
             arms[name] = agent
         return arms
+
+    def _agent(self, model: str) -> TempoAgent:
+        require_choice("protocol", self.protocol, ["tempo", "lewm"])
+        if self.protocol == "lewm" and self.planner.iterations != SearchSettings.iterations:
+            raise InputError("--protocol lewm sets the iterations itself. Leave out one of the two flags.")
+        agent = TempoAgent.from_pretrained(
+            model,
+            size=self.size,
+            # One of our agents may be run on another task, and others' checkpoints must be told theirs.
+            task=self.task if is_foreign(Path(model)) else None,
+            device=self.hardware.device,
+            **self.planner.plain(),
+        )
+        return under_lewm_protocol(agent, resolve(self.task).task.name) if self.protocol == "lewm" else agent
 
 
 def list_written(out: Path) -> None:

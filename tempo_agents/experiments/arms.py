@@ -1,13 +1,16 @@
 """The agents that an evaluation compares, and what its record says about each."""
 
+import copy
 import inspect
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.floors import FLOORS
 from tempo_agents.experiments.rollouts import Agent
+from tempo_agents.world_models import FullWorldModel
 from tempo_agents.world_models.protocol import weights_hash
 from tempo_datasets.errors import InputError
 from tempo_envs.registry import import_package
@@ -18,6 +21,17 @@ FLAT, TEMPO = "flat", "TEMPO"
 def paper_arms(agent: TempoAgent) -> dict[str, Agent]:
     """The paper's pair: the same model and search, with and without the temporal distance."""
     return {FLAT: agent.with_settings(weight=0), TEMPO: agent}
+
+
+def under_lewm_protocol(agent: TempoAgent, task: str) -> TempoAgent:
+    """Appendix A's two settings in which LeWM's own evaluation differs from the paper's."""
+    if task == "TwoRoom":
+        if not isinstance(agent.world_model, FullWorldModel):
+            raise InputError("LeWM's protocol plans from one frame here, which takes --size full.")
+        model = copy.copy(agent.world_model)
+        model.context_length = 1
+        agent = TempoAgent(replace(agent.parts, world_model=model), agent.settings, agent.device, agent.name)
+    return agent.with_settings(iterations=30 if task == "PushT" else 10)
 
 
 def import_arm(text: str) -> tuple[str, Agent]:
@@ -66,12 +80,13 @@ def describe_arm(agent: Agent) -> dict[str, Any]:
     code = {name: _name_of(part) for name in ("cost", "solver") if (part := getattr(agent.settings, name))}
     return {
         "class": _name_of(agent),
-        "ours": type(agent) is TempoAgent and agent.size == "compact" and not code,
+        "ours": type(agent) is TempoAgent and agent.size != "custom" and not code,
         "model": agent.name,
         "size": agent.size,
         "device": str(agent.device),
         "world_model_sha256": weights_hash(agent.world_model),
         "metric_sha256": weights_hash(agent.metric),
+        "context_length": agent.world_model.context_length,
         "kappa": agent.metric.kappa,
         "max_gap": agent.metric.max_gap,
         "settings": {**agent.settings.plain(), **code},

@@ -25,8 +25,13 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
     history = arm["provenance"]
     train, fit = history.get("train", {}), history.get("fit", {})
     data = train.get("data") or fit.get("data")
-    model = "compact, trained for a CPU" if arm["size"] == "compact" else "the user's own"
-    yield f"Model size: {model}; the paper's has 18M parameters and reads 224 px frames."
+    if arm["size"] != "full" or train.get("encoder") == "compact":
+        model = "the user's own" if arm["size"] == "custom" else "compact, trained for a CPU"
+        model = "a full-size predictor on a compact encoder" if arm["size"] == "full" else model
+        yield f"Model size: {model}; the paper's has 18M parameters and reads 224 px frames."
+    if "checkpoint_sha256" in train:
+        weights, scaler = train.get("published", "a checkpoint of the user's"), train["action_scaler"]
+        yield f"Weights: {weights}, with the action scaler of {scaler}; the paper trains its own."
     if train.get("objective") == "pldm":
         yield "Objective: PLDM without appendix D's projector loss, which the paper does not define."
     if (sigreg := train.get("loss_weights", {}).get("sigreg")) not in (None, Recipe.sigreg_weight):
@@ -37,7 +42,11 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
         yield "Training: the predictor went on alone, on three-block rollouts; the paper has no such stage."
     if data and data.get("detour_share"):
         yield f"Expert: careless moves interrupt it in {data['detour_share']:.0%} of the training episodes."
-    if data and "image_size" in data:
+    if fit.get("frames"):
+        yield f"F_phi: fitted on about {fit['frames']:,} frames at most; the paper has 20,000 windows."
+    if data and data.get("simulated"):
+        yield "Data: F_phi's episodes were simulated here; the paper's are from the world model's data set."
+    elif data and "image_size" in data:
         yield (
             f"Data: {data['episodes']:,} episodes simulated here at {data['image_size']} px, frame stride "
             f"{data['frame_stride']}, a tenth held out; the paper trains on released data sets at 224 px."
@@ -47,8 +56,8 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
     online = history.get("online_episodes")
     ran = f"{online} episodes with equation 5's planner, giving half of the pairs" if online else "none"
     yield f"Online rounds: {ran}; the paper has {ROUNDS * ROUND_EPISODES} episodes with an exploratory one."
-    paper = {**SearchSettings().plain(), "kappa": 25, "max_gap": 75}
-    ours = {**arm["settings"], "kappa": arm["kappa"], "max_gap": arm["max_gap"]}
+    paper = {**SearchSettings().plain(), "kappa": 25, "max_gap": 75, "context_length": 3}
+    ours = {**arm["settings"], **{name: arm[name] for name in ("kappa", "max_gap", "context_length")}}
     for name, value in ours.items():
         if name != "seed" and value != paper.get(name) and (arm_name, name, value) != (FLAT, "weight", 0):
             yield f"Planner: {name}={value}" + (f"; the paper has {paper[name]}." if name in paper else ".")

@@ -14,12 +14,14 @@ from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.online import ROUND_EPISODES, ROUNDS, learn_online, loss_logger
 from tempo_agents.metric.learner import OFFLINE_STEPS
 from tempo_agents.planning.settings import SearchSettings, Settings
+from tempo_agents.pretrained.episodes import describe
 from tempo_agents.pretrained.fitting import fit_offline
-from tempo_agents.pretrained.names import locate
-from tempo_agents.pretrained.storage import read_agent, write_agent
+from tempo_agents.pretrained.loading import episodes_for
+from tempo_agents.pretrained.sources import read_source
+from tempo_agents.pretrained.storage import write_agent
 from tempo_agents.world_models.checkpoints import MODEL_FOLDER
 from tempo_agents.world_models.protocol import FrozenModel, weights_hash
-from tempo_datasets import EpisodeFile, InputError
+from tempo_datasets import InputError
 from tempo_datasets.errors import require_whole
 from tempo_datasets.files import PathLike, atomic, require_free, resumable
 from tempo_envs.registry import resolve
@@ -41,6 +43,8 @@ class Schedule:
     """The steps that have unit length."""
     max_gap: int = 75
     """The most steps that the distance is calibrated to."""
+    frames: int | None = None
+    """About the most recorded frames to encode. By default all, and 10,000 for a full-size model."""
 
     def __post_init__(self) -> None:
         require_whole(0, offline_steps=self.offline_steps, online_rounds=self.online_rounds)
@@ -49,17 +53,21 @@ class Schedule:
 
 def fit_agent(
     model: PathLike,
-    dataset: PathLike,
+    dataset: PathLike | None,
     task: str,
     out: PathLike,
     schedule: Schedule | None = None,
     search: SearchSettings | None = None,
     *,
+    size: str = "compact",
     device: str = "auto",
     overwrite: bool = False,
     provenance: Mapping[str, Any] | None = None,
 ) -> TempoAgent:
-    """Fit F_phi to the world model in `model`, a name or folder, and save it. A killed run resumes."""
+    """Fit F_phi to the world model in `model`, a name or folder, and save it. A killed run resumes.
+
+    A full-size model needs no `dataset`: its episodes are then simulated on the spot.
+    """
     out, schedule = Path(out), schedule or Schedule()
     settings = Settings(**(search or SearchSettings()).plain())
     require_free(out, overwrite, MODEL_FOLDER)
@@ -69,29 +77,36 @@ def fit_agent(
             f"F_phi is fitted on the plain task, so set --task {scenario.task.name.lower()}. "
             "`tempo shifts --learn-online` lets it learn under a shift."
         )
-    stored, file = read_agent(locate(model, "compact")), EpisodeFile(dataset)
-    for source, found in ((model, stored.provenance.get("task")), (dataset, file.record.get("task"))):
-        if found not in (None, scenario.task.name):
-            raise InputError(f"{source} is of {found}, not of {scenario.task.name}. Set --task to match.")
+    stored = read_source(model, size, task, dataset is not None)
+    episodes = episodes_for(model, stored, dataset)
+    data = describe(episodes)
+    if (found := data.get("task")) not in (None, scenario.task.name):
+        raise InputError(f"{dataset} is of {found}, not of {scenario.task.name}. Set --task to match.")
     if schedule.offset is None:
         schedule = replace(schedule, offset=scenario.task.far_offset)
     if schedule.online_rounds:
         Condition.of(task, {"goal_offset": schedule.offset})  # fail now, not after the offline stage
     frozen = FrozenModel(stored.world_model, pick_device(device))
-    job = {"model": weights_hash(frozen.model), "data": file.describe(), "env": scenario.env_id}
+    job = {"model": weights_hash(frozen.model), "data": data, "env": scenario.env_id}
 
     with resumable(out, {**job, **asdict(schedule), **settings.plain()}) as work:
         with SummaryWriter(work / "tensorboard") as board:
             parts = fit_offline(
                 frozen,
-                file,
+                episodes,
                 kappa=schedule.kappa,
                 max_gap=schedule.max_gap,
                 steps=schedule.offline_steps,
+                frames=schedule.frames,
                 seed=settings.seed,
                 on_step=loss_logger(board, "offline"),
             )
-            record = {**parts.provenance["fit"], **asdict(schedule), **(provenance or {})}
+            record = {
+                **asdict(schedule),
+                **parts.provenance["fit"],
+                "online_rounds": schedule.online_rounds,
+                **(provenance or {}),
+            }
             history = {"task": scenario.task.name, "train": stored.provenance.get("train", {}), "fit": record}
             agent = TempoAgent(replace(parts, provenance=history), settings, frozen.device, str(out))
             record["round_success"] = learn_online(

@@ -21,6 +21,12 @@ class Solver(Protocol):
         """Improve the `(B, H, A)` standardised plans `mean`. Row b draws from `generators[b]` alone."""
 
 
+def draw_noise(shape: Sequence[int], generators: Sequence[torch.Generator], device: torch.device) -> Tensor:
+    """Drawn on the CPU, so that it is the same on every device. From pinned memory CUDA need not wait."""
+    noise = torch.stack([torch.randn(shape, generator=generator) for generator in generators])
+    return noise.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else noise.to(device)
+
+
 @dataclass(frozen=True)
 class CEM:
     samples: int = 300
@@ -42,8 +48,8 @@ class CEM:
     ) -> Tensor:
         std = torch.ones_like(mean)
         for _ in range(self.iterations):
-            noise = torch.stack([torch.randn(self.samples, *mean.shape[1:], generator=g) for g in generators])
-            candidates = mean[:, None] + std[:, None] * noise.to(mean.device)
+            noise = draw_noise((self.samples, *mean.shape[1:]), generators, mean.device)
+            candidates = mean[:, None] + std[:, None] * noise
             if bounds is not None:
                 candidates = candidates.clamp(*bounds)
             best = score(candidates).topk(self.elites, dim=1, largest=False).indices

@@ -1,13 +1,13 @@
 """Equations 6 and 7 for a batch of episodes: roll candidates out, score them, keep the best plan."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tempo_agents.planning.cem import CEM
 from tempo_agents.planning.costs import Cost
 from tempo_agents.planning.episode import EpisodeMemory
 from tempo_agents.planning.settings import Settings
@@ -24,8 +24,8 @@ T = TypeVar("T")
 class Planner:
     def __init__(self, model: FrozenModel, actions: ActionStats, cost: Cost, settings: Settings) -> None:
         self._model, self._cost, self._settings = model, cost, settings
-        self._solver = settings.solver or CEM(settings.samples, settings.iterations, settings.elites)
         self._action_dim = len(actions.mean)
+        self._solver = settings.solver or settings.search(self._action_dim)
         self._mean, self._std, self._low, self._high = (
             torch.tensor(values, dtype=torch.float32, device=model.device).repeat(model.model.action_block)
             for values in (actions.mean, actions.std, actions.low, actions.high)
@@ -42,15 +42,25 @@ class Planner:
     @torch.no_grad()
     def plan(self, episodes: Sequence[EpisodeMemory]) -> list[np.ndarray]:
         """Each episode's next `(horizon * action_block, A)` actions, within the bounds."""
-        plans: list[np.ndarray] = []
-        for chunk, real in self._chunks(episodes):
+        plans: dict[EpisodeMemory, np.ndarray] = {}
+        groups = [
+            [one for one in episodes if self._history(one) == n] for n in set(map(self._history, episodes))
+        ]
+        for chunk, real in (chunk for group in groups for chunk in self._chunks(group)):
             best = self._search(chunk, real)[:real]
             for episode, plan in zip(chunk, best, strict=False):
                 rest = plan[self._settings.execute :]
                 episode.warm_start = torch.cat([rest, torch.zeros_like(plan[len(rest) :])])
             actions = (best * self._std + self._mean).clamp(self._low, self._high)
-            plans.extend(actions.reshape(real, -1, self._action_dim).cpu().numpy())
-        return plans
+            plans.update(zip(chunk, actions.reshape(real, -1, self._action_dim).cpu().numpy(), strict=False))
+        return [plans[episode] for episode in episodes]
+
+    def _history(self, episode: EpisodeMemory) -> int:
+        """How many frames the model is given. Unless it can do with fewer, the first is repeated."""
+        model = self._model.model
+        if getattr(model, "reads_short_history", False):
+            return min(model.context_length, episode.step // model.action_block + 1)
+        return model.context_length
 
     def _search(self, episodes: Sequence[EpisodeMemory], real: int) -> Tensor:
         blank = self._mean.new_zeros(self._settings.horizon, len(self._mean))
@@ -58,12 +68,15 @@ class Planner:
         past = torch.stack(
             [torch.stack(one.past_blocks) if one.past_blocks else blank[:0] for one in episodes]
         )
+        padding = context.shape[1] - self._history(episodes[0])
+        context, past = context[:, padding:], past[:, padding:]
         goal = torch.stack([episode.goal_latent for episode in episodes])
         undefined = goal.new_zeros((), dtype=torch.bool)  # read after the search, so that a GPU never waits
 
         def score(standardised: Tensor) -> Tensor:
             candidates = standardised * self._std + self._mean
-            path = self._model.rollout(context, past, candidates)
+            with torch.autocast(goal.device.type, torch.bfloat16) if self._settings.bf16 else nullcontext():
+                path = self._model.rollout(context, past, candidates)
             costs = torch.as_tensor(self._cost(path, candidates, goal), device=goal.device)
             undefined.logical_or_(costs.isnan().any())
             if costs.shape != candidates.shape[:2]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from tempo_agents.planning.cem import CEM, Solver
 from tempo_agents.planning.costs import Cost
+from tempo_agents.planning.fast import FastCEM
 from tempo_datasets.errors import InputError, require_between, require_choice, require_whole
 
 
@@ -33,6 +34,10 @@ class SearchSettings:
     """Blocks to execute before planning again."""
     clip: bool = False
     """Clip candidates to the action bounds during the search. Executed actions are always clipped."""
+    preset: str = "paper"
+    """paper, or fast: a search that scores about a ninth of samples x iterations."""
+    bf16: bool = False
+    """Predict in bfloat16, which is for GPUs. It changes the plans a little."""
 
     def __post_init__(self) -> None:
         require_whole(0, seed=self.seed)
@@ -40,10 +45,16 @@ class SearchSettings:
         require_between(0, 1, weight=self.weight)
         require_between(0, math.inf, running_weight=self.running_weight, action_weight=self.action_weight)
         CEM(self.samples, self.iterations, self.elites)
-        if self.clip not in (False, True):
-            raise InputError(f"clip must be True or False, got {self.clip!r}.")
+        require_choice("preset", self.preset, ["paper", "fast"])
+        for name, value in (("clip", self.clip), ("bf16", self.bf16)):
+            if value not in (False, True):
+                raise InputError(f"{name} must be True or False, got {value!r}.")
         if self.execute > self.horizon:
             raise InputError(f"execute={self.execute} is more than horizon={self.horizon}. Lower execute.")
+
+    def search(self, action_dim: int) -> Solver:
+        paper = CEM(self.samples, self.iterations, self.elites)
+        return paper if self.preset == "paper" else FastCEM.in_place_of(paper, action_dim)
 
     def plain(self) -> dict[str, Any]:
         # The cast turns NumPy scalars, as from a sweep over np.linspace, into what JSON can hold.
@@ -53,7 +64,6 @@ class SearchSettings:
 
 @dataclass(frozen=True)
 class Settings(SearchSettings):
-    preset: str = "paper"
     route: bool = False
     adapt: bool = False
     cost: Cost | None = None
@@ -61,7 +71,6 @@ class Settings(SearchSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("preset", self.preset, ["paper"])
         if self.route or self.adapt:
             raise InputError("This version has no routes and no adaptation. Leave route and adapt False.")
         for name, part in (("cost", self.cost), ("solver", self.solver)):

@@ -1,7 +1,10 @@
 """The offline stage: encode the training episodes once, then fit F_phi to them."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,44 +13,48 @@ from tqdm import tqdm
 
 from tempo_agents.metric import LatentBuffer, MetricLearner, TemporalMetric, Track
 from tempo_agents.metric.buffer import median_displacement
-from tempo_agents.metric.learner import OFFLINE_STEPS, OFFLINE_WINDOWS
+from tempo_agents.metric.learner import OFFLINE_STEPS
+from tempo_agents.pretrained.episodes import Drawn, Episodes, Simulated, describe, draw
 from tempo_agents.pretrained.parts import Parts
+from tempo_agents.world_models import FullWorldModel
 from tempo_agents.world_models.protocol import FrozenModel
-from tempo_datasets import Episode, EpisodeFile, InputError
+from tempo_datasets import InputError
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.errors import require_whole
-from tempo_datasets.files import PathLike
-from tempo_datasets.windows import draw_starts
 
-Episodes = PathLike | EpisodeFile | Sequence[Episode]
+logger = logging.getLogger(__name__)
 ENCODE_BATCH = 128
+FULL_SIZE_FRAMES = 10_000  # what a laptop puts through the ViT in minutes
 
 
 def fit_offline(
     model: FrozenModel,
-    episodes: Episodes,
+    episodes: Episodes | Simulated,
     *,
     action_space: Box | None = None,
     kappa: int = 25,
     max_gap: int = 75,
     steps: int = OFFLINE_STEPS,
+    frames: int | None = None,
     seed: int = 0,
     on_step: Callable[[int, float], None] | None = None,
 ) -> Parts:
+    """`frames` is about the most to encode: by default all, and `FULL_SIZE_FRAMES` for a full-size model."""
     require_whole(0, steps=steps)
-    require_whole(1, kappa=kappa, max_gap=max_gap)
+    require_whole(1, kappa=kappa, max_gap=max_gap, frames=1 if frames is None else frames)
     if max_gap < kappa:
         raise InputError(f"max_gap={max_gap} must be at least kappa={kappa}.")
-    chosen, count, data = _draw_episodes(episodes, kappa, np.random.default_rng(seed))
-    tracks, actions = [], []
-    for episode in tqdm(chosen, "encode", total=count, unit="episode", disable=None, leave=False):
-        batches = np.split(episode.frames, range(ENCODE_BATCH, len(episode.frames), ENCODE_BATCH))
-        tracks.append(
-            Track(torch.cat([model.encode(batch).cpu() for batch in batches]), episode.frame_stride)
-        )
-        actions.append(episode.actions)
+    full = model.model if isinstance(model.model, FullWorldModel) else None
+    frames = frames or (FULL_SIZE_FRAMES if full else None)
+    data, drawn = describe(episodes), draw(episodes, kappa, seed, frames, model.model.action_block)
+    tracks, actions = _encode(model, drawn, full)
     bounds = data.get("action_bounds") if action_space is None else [action_space.low, action_space.high]
-    action_stats = ActionStats.of(np.concatenate(actions), bounds)
+    action_stats = ActionStats.of(actions, bounds)
+    if full:  # the search is in the scale that the model was trained in
+        if full.action_std.isnan().any():
+            full.set_scaler(action_stats.mean, action_stats.std)
+        mean, std = (one[: full.config.action_dim].tolist() for one in (full.action_mean, full.action_std))
+        action_stats = replace(action_stats, mean=mean, std=std)
 
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
@@ -62,30 +69,27 @@ def fit_offline(
     learner.on_step = on_step
     for _ in tqdm(range(steps), "fit", unit="step", disable=None, leave=False):
         learner.learn(1)
-    fit = {"data": data, "episodes": count, "offline_steps": steps, "online_rounds": 0, "seed": seed}
+    fit = {"data": data, "episodes": len(tracks), "offline_steps": steps, "online_rounds": 0, "seed": seed}
+    fit["frames"] = frames
     return Parts(model.model, metric, action_stats, tracks, {"task": data.get("task"), "fit": fit})
 
 
-def _draw_episodes(
-    episodes: Episodes, kappa: int, rng: np.random.Generator
-) -> tuple[Iterable[Episode], int, dict[str, Any]]:
-    """The episodes that the offline windows fall in, their number, and the data's record.
-
-    They are kept whole, since the hinge needs pairs farther apart than a window is long.
-    """
-
-    def hit_by_windows(lengths: np.ndarray) -> np.ndarray:
-        if not len(lengths) or lengths.max() <= kappa:
-            raise InputError(f"No episode lasts kappa={kappa} steps. Use longer episodes or a smaller kappa.")
-        hit, _ = draw_starts(lengths, np.full(OFFLINE_WINDOWS, kappa), rng)
-        return np.unique(hit)
-
-    if isinstance(episodes, Sequence) and not isinstance(episodes, str):
-        if not all(isinstance(episode, Episode) for episode in episodes):
-            raise InputError("Each episode must be a tempo_datasets.Episode(frames, actions).")
-        picks = hit_by_windows(np.array([len(episode.actions) + 1 for episode in episodes]))
-        return [episodes[pick] for pick in picks], len(picks), {}
-    file = episodes if isinstance(episodes, EpisodeFile) else EpisodeFile(episodes)
-    train = file.indices("train")
-    picks = train[hit_by_windows((file.lengths[train] - 1) * file.frame_stride + 1)]
-    return file.read(picks), len(picks), file.describe()
+def _encode(model: FrozenModel, drawn: Drawn, full: FullWorldModel | None) -> tuple[list[Track], np.ndarray]:
+    tracks: list[Track] = []
+    actions, began = [], time.perf_counter()
+    with tqdm(desc="encode", total=drawn.frames, unit="frame", disable=None, leave=False) as bar:
+        for episode in drawn.episodes:
+            if full and episode.actions.shape[1] != full.config.action_dim:
+                raise InputError(
+                    f"The model takes actions of {full.config.action_dim} axes, and the episodes have "
+                    f"{episode.actions.shape[1]}. Give the task or the data that it was trained on."
+                )
+            batches = np.split(episode.frames, range(ENCODE_BATCH, len(episode.frames), ENCODE_BATCH))
+            latents = torch.cat([model.encode(batch).cpu() for batch in batches])
+            if full and not tracks:
+                minutes = math.ceil((time.perf_counter() - began) * drawn.frames / len(latents) / 60)
+                logger.warning("Fitting F_phi on %d frames will take about %d min.", drawn.frames, minutes)
+            tracks.append(Track(latents, episode.frame_stride))
+            actions.append(episode.actions)
+            bar.update(len(latents))
+    return tracks, np.concatenate(actions)

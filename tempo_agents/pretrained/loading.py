@@ -1,21 +1,28 @@
-"""From a name or a folder to an agent's parts."""
+"""From a name or a folder to an agent's parts. A model that comes without F_phi is given one."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
+from importlib.metadata import version
 from typing import Any
 
 import torch
+from filelock import FileLock, Timeout
 
 from tempo_agents.planning.settings import Settings
-from tempo_agents.pretrained.fitting import Episodes, fit_offline
-from tempo_agents.pretrained.names import locate
+from tempo_agents.pretrained import fitting
+from tempo_agents.pretrained.episodes import Episodes, Simulated, describe
+from tempo_agents.pretrained.home import cache_folder
 from tempo_agents.pretrained.parts import Parts
-from tempo_agents.pretrained.storage import read_agent
-from tempo_agents.world_models import WorldModel
-from tempo_agents.world_models.protocol import FrozenModel
+from tempo_agents.pretrained.sources import read_source
+from tempo_agents.pretrained.storage import Stored, read_agent, write_agent
+from tempo_agents.world_models import FullWorldModel, WorldModel
+from tempo_agents.world_models.checkpoints import MODEL_FOLDER
+from tempo_agents.world_models.protocol import FrozenModel, weights_hash
 from tempo_datasets.errors import InputError
-from tempo_datasets.files import PathLike
-from tempo_envs.registry import resolve
+from tempo_datasets.files import PathLike, atomic, digest
+
+logger = logging.getLogger(__name__)
 
 
 def load_parts(
@@ -27,11 +34,8 @@ def load_parts(
     device: torch.device,
     settings: Mapping[str, Any],
 ) -> tuple[Parts, Settings]:
-    stored = read_agent(locate(source, size), world_model)
+    stored = read_source(source, size, task, dataset is not None, world_model)
     chosen = stored.settings.changed(**settings)
-    trained_on = stored.provenance.get("task")
-    if task is not None and trained_on not in (None, resolve(task).task.name):
-        raise InputError(f"{source} was trained on {trained_on}, not on {task}.")
     if stored.parts is not None:
         if dataset is not None:
             raise InputError(
@@ -39,7 +43,53 @@ def load_parts(
                 "For a new one, use TempoAgent.fit(agent.world_model, dataset)."
             )
         return stored.parts, chosen
-    if dataset is None:
+    episodes = episodes_for(source, stored, dataset)
+    if isinstance(stored.world_model, FullWorldModel):
+        return _cached_fit(stored, episodes, device), chosen
+    return _fit(stored, episodes, device, chosen.seed), chosen
+
+
+def episodes_for(source: PathLike, stored: Stored, dataset: Episodes | None) -> Episodes | Simulated:
+    model, task = stored.world_model, stored.provenance.get("task")
+    if dataset is not None:
+        return dataset
+    if not isinstance(model, FullWorldModel):
         raise InputError(f"{source} holds a world model alone. Run `tempo fit` on it, or pass dataset=.")
-    parts = fit_offline(FrozenModel(stored.world_model, device), dataset, seed=chosen.seed)
-    return replace(parts, provenance={**stored.provenance, "fit": parts.provenance["fit"]}), chosen
+    if task is None:
+        raise InputError(f"{source} holds a world model alone, of no known task. Pass task= or dataset=.")
+    return Simulated(task, model.config.image_size, model.action_block)
+
+
+def _fit(stored: Stored, episodes: Episodes | Simulated, device: torch.device, seed: int) -> Parts:
+    parts = fitting.fit_offline(FrozenModel(stored.world_model, device), episodes, seed=seed)
+    task = stored.provenance.get("task") or parts.provenance["task"]
+    return replace(parts, provenance={**stored.provenance, **parts.provenance, "task": task})
+
+
+def _cached_fit(stored: Stored, episodes: Episodes | Simulated, device: torch.device) -> Parts:
+    """The first caller fits, and others wait for it. All read the saved copy, so all get one agent.
+
+    The planner's seed stays out of it, or a sweep over seeds would pay for a fit each time.
+    """
+    data, task = describe(episodes), stored.provenance.get("task")
+    if task is not None and data.get("task", task) != task:
+        raise InputError(f"The data set is of {data['task']}, and the model of {task}. Give data of {task}.")
+    schedule = version("tempo-agents"), fitting.FULL_SIZE_FRAMES, fitting.OFFLINE_STEPS
+    folder = cache_folder("agents") / digest([weights_hash(stored.world_model), task, data, schedule])[:32]
+    lock = FileLock(f"{folder}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        logger.warning("Waiting for another process, which is fitting F_phi to the same model.")
+        lock.acquire()
+    try:
+        if not folder.exists():
+            parts = _fit(stored, episodes, device, seed=0)
+            with atomic(folder, overwrite=False, folder=MODEL_FOLDER) as draft:
+                write_agent(draft, parts, Settings())
+            logger.warning("The agent is kept in %s, so later calls start at once.", folder)
+    finally:
+        lock.release()
+    cached = read_agent(folder).parts
+    assert cached is not None
+    return cached

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from tempo_datasets.errors import InputError, require_choice
+from tempo_agents.pretrained.published import PUBLISHED
+from tempo_datasets.errors import InputError
 from tempo_datasets.files import PathLike
 from tempo_envs.registry import BUILT_IN
 
@@ -13,10 +14,12 @@ NAMES = tuple(name for name in MAKEABLE if (WEIGHTS / name).is_dir())
 
 
 def locate(name_or_folder: PathLike, size: str) -> Path:
-    """A name always means the shipped weights. Write `./lewm/tworoom` for a folder of that name."""
-    require_choice("size", size, ["compact", "full"])
-    if size == "full":
-        raise InputError('This version cannot load full-size weights. Use size="compact".')
+    """A name never means a folder. Write `./lewm/tworoom` for a folder of that name."""
+    if size == "full" and name_or_folder in MAKEABLE:
+        raise InputError(
+            f"No full-size {name_or_folder} is published. Choose from: {', '.join(PUBLISHED)}, "
+            "or train one with `tempo train --size full`."
+        )
     if name_or_folder in NAMES:
         return WEIGHTS / name_or_folder
     if name_or_folder in MAKEABLE:
@@ -24,7 +27,7 @@ def locate(name_or_folder: PathLike, size: str) -> Path:
             f"{name_or_folder} does not ship with this version. "
             f"Run `tempo make {name_or_folder}`, and give the folder that it writes."
         )
-    if not Path(name_or_folder).is_dir():
+    if not Path(name_or_folder).exists():
         raise InputError(
             f"Unknown model {str(name_or_folder)!r}. Choose from: {', '.join(NAMES)}, or give a folder."
         )

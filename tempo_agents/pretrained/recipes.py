@@ -10,9 +10,17 @@ _COLLECTIONS = {
     "PointMazeMedium": Collection(episodes=600, render_quality="light", detour_share=0.3),
     "PointMazeLarge": Collection(episodes=600, image_size=64, render_quality="light", detour_share=0.3),
     "AntUMaze": Collection(episodes=1500, image_size=64, render_quality="light", detour_share=0.5),
-    "Cube": Collection(episodes=900, render_quality="light", detour_share=0.7),
-    "Scene": Collection(episodes=700, render_quality="light", detour_share=0.7),
+    "Cube": Collection(episodes=900, image_size=64, render_quality="light", detour_share=0.7),
+    "Scene": Collection(episodes=700, image_size=64, render_quality="light", detour_share=0.7),
 }
+_SMALL_THINGS = Recipe(
+    steps=2000,
+    model_image_size=64,
+    subtract_scenery=True,
+    keypoint_noise=0.01,
+    predictor_width=256,
+    rollout_steps=12_000,
+)
 _RECIPES = {
     "PushT": Recipe(steps=20_000, sigreg_weight=0.12, predictor_width=256, rollout_steps=45_000),
     "PushObj": Recipe(steps=20_000, sigreg_weight=0.12, predictor_width=256, rollout_steps=45_000),
@@ -20,10 +28,15 @@ _RECIPES = {
     "Reacher": Recipe(rollout_steps=5000),
     "PointMazeMedium": Recipe(keypoint_noise=0.03, rollout_steps=5000),
     "PointMazeLarge": Recipe(model_image_size=64, keypoint_noise=0.02, rollout_steps=5000),
-    "AntUMaze": Recipe(model_image_size=64, keypoint_noise=0.005, predictor_width=256, rollout_steps=12_000),
-    "Cube": Recipe(steps=6000, keypoint_noise=0.03, predictor_width=256, rollout_steps=12_000),
-    "Scene": Recipe(steps=6000, keypoint_noise=0.03, predictor_width=256, rollout_steps=12_000),
+    "AntUMaze": _SMALL_THINGS,
+    "Cube": _SMALL_THINGS,
+    "Scene": _SMALL_THINGS,
 }
+_ONLINE_ROUNDS = {"AntUMaze": 1, "Cube": 1, "Scene": 1}
+
+
+def online_rounds_for(task: str, shared: int) -> int:
+    return _ONLINE_ROUNDS.get(task, shared)
 
 
 def collection_for(task: str) -> Collection:

@@ -12,6 +12,7 @@ import safetensors.torch
 from torch import Tensor, nn
 
 from tempo_agents.world_models.compact import CompactConfig, CompactWorldModel
+from tempo_agents.world_models.full import FullConfig, FullWorldModel
 from tempo_agents.world_models.protocol import WorldModel, weights_hash
 from tempo_datasets.errors import InputError, require_choice
 from tempo_datasets.files import FolderKind, read_record, write_json
@@ -19,6 +20,7 @@ from tempo_datasets.files import FolderKind, read_record, write_json
 FORMAT, FORMAT_VERSION = "tempo-agents model", 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 MODEL_FOLDER = FolderKind(CONFIG, FORMAT, (WEIGHTS, "tensorboard"))
+SIZES: dict[str, Any] = {"compact": (CompactWorldModel, CompactConfig), "full": (FullWorldModel, FullConfig)}
 
 
 def write_folder(folder: Path, config: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
@@ -61,18 +63,25 @@ def load_prefixed(prefix: str, module: nn.Module, tensors: Mapping[str, Tensor])
     module.load_state_dict({n.removeprefix(start): t for n, t in tensors.items() if n.startswith(start)})
 
 
+def size_of(model: WorldModel) -> str:
+    """A subclass may compute anything, so it counts as custom."""
+    return next((size for size, (kind, _) in SIZES.items() if type(model) is kind), "custom")
+
+
 def pack_world_model(model: WorldModel) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """Someone's own model is recorded by its hash alone: a config never names code to run."""
-    if type(model) is CompactWorldModel:
-        record = {"size": "compact", "sha256": weights_hash(model), "config": asdict(model.config)}
-        return record, prefixed("world_model", model)
-    return {"size": "custom", "sha256": weights_hash(model)}, {}
+    record: dict[str, Any] = {"size": size_of(model), "sha256": weights_hash(model)}
+    if record["size"] == "custom":
+        return record, {}
+    assert isinstance(model, CompactWorldModel | FullWorldModel)
+    record |= {"config": asdict(model.config), "context_length": model.context_length}
+    return record, prefixed("world_model", model)
 
 
 def unpack_world_model(
     record: Mapping[str, Any], tensors: Mapping[str, Tensor], given: WorldModel | None
 ) -> WorldModel:
-    require_choice("world model size", record["size"], ["compact", "custom"])
+    require_choice("world model size", record["size"], [*SIZES, "custom"])
     if given is not None:
         if record["sha256"] not in (None, weights_hash(given)):
             raise InputError(
@@ -82,6 +91,8 @@ def unpack_world_model(
         return given
     if record["size"] == "custom":
         raise InputError("This agent was saved with a world model of your own. Pass it as world_model=.")
-    model = CompactWorldModel(CompactConfig(**record["config"]))
+    kind, config = SIZES[record["size"]]
+    model = kind(config(**record["config"]))
+    model.context_length = record.get("context_length", model.context_length)
     load_prefixed("world_model", model, tensors)
     return model.eval()

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 import torch
 from torch import Tensor, nn
 
-from tempo_datasets.errors import InputError, require_whole
-from tempo_datasets.frames import resize
+from tempo_agents.world_models.protocol import shrunk
+from tempo_datasets.errors import require_whole
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,10 @@ class CompactConfig:
     context_length: int = 3
     action_block: int = 5
     predictor_width: int = 128
+    subtract_scenery: bool = False
 
     def __post_init__(self) -> None:
-        require_whole(1, **asdict(self))
+        require_whole(1, **{name: size for name, size in asdict(self).items() if name != "subtract_scenery"})
 
 
 def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -35,6 +36,7 @@ class KeypointEncoder(nn.Module):
     """Reads where things are, not how bright or sharp they look, which is what lets it survive shifts."""
 
     grid: Tensor
+    scenery: Tensor | None
 
     def __init__(self, config: CompactConfig) -> None:
         super().__init__()
@@ -44,6 +46,8 @@ class KeypointEncoder(nn.Module):
             nn.ReLU(),
             nn.Conv2d(config.channels, config.keypoints, 3, padding=1),
         )
+        size = config.image_size
+        self.register_buffer("scenery", torch.zeros(size, size, 3) if config.subtract_scenery else None)
         axis = torch.linspace(-1, 1, config.image_size // 2)
         self.register_buffer("grid", torch.cartesian_prod(axis, axis), persistent=False)
         # As in LeWM's projector: without the batch norm, fresh latents are so alike that they collapse.
@@ -55,7 +59,7 @@ class KeypointEncoder(nn.Module):
         )
 
     def forward(self, frames: Tensor) -> Tensor:
-        pixels = frames.permute(0, 3, 1, 2).float()
+        pixels = (frames.float() if self.scenery is None else frames - self.scenery).permute(0, 3, 1, 2)
         pixels = pixels - pixels.mean((1, 2, 3), keepdim=True)
         pixels = pixels / (pixels.square().mean((1, 2, 3), keepdim=True).sqrt() + 1)
         attention = self.heatmaps(pixels).flatten(2).softmax(-1)
@@ -84,12 +88,8 @@ class CompactWorldModel(nn.Module):
         self.register_buffer("action_std", torch.ones(block_width))
 
     def encode(self, frames: Tensor) -> Tensor:
-        size, (height, width) = self.config.image_size, frames.shape[-3:-1]
-        if height != width or height < size:
-            raise InputError(f"This model reads square frames of {size} px or more, got {height} x {width}.")
-        if height > size:  # the env's own resizing, so cheap frames and default ones give the same latent
-            frames = torch.from_numpy(resize(frames.cpu().numpy(), size)).to(frames.device)
-        return self.encoder(frames.reshape(-1, size, size, 3)).reshape(*frames.shape[:-3], -1)
+        size = self.config.image_size
+        return self.encoder(shrunk(frames, size).reshape(-1, size, size, 3)).reshape(*frames.shape[:-3], -1)
 
     def standardise(self, blocks: Tensor) -> Tensor:
         return (blocks - self.action_mean) / self.action_std

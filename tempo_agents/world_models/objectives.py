@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from tempo_agents.world_models.compact import CompactWorldModel
-from tempo_agents.world_models.recipe import Recipe
+from tempo_agents.world_models.recipe import FullRecipe, Recipe
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "ale-py not found")
@@ -36,14 +36,14 @@ def rollout_error(model: CompactWorldModel, latents: Tensor, blocks: Tensor) -> 
 
 
 class Objective(nn.Module):
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe | FullRecipe, projections: int = SIGREG_PROJECTIONS) -> None:
         super().__init__()
         self.name, self.weights = recipe.objective, recipe.loss_weights
-        self.regulariser = SIGReg(num_proj=SIGREG_PROJECTIONS) if self.name == "lewm" else PLDMLoss()
+        self.regulariser = SIGReg(num_proj=projections) if self.name == "lewm" else PLDMLoss()
 
-    def forward(self, model: CompactWorldModel, latents: Tensor, blocks: Tensor) -> dict[str, Tensor]:
+    def forward(self, latents: Tensor, prediction: Tensor) -> dict[str, Tensor]:
         """Each term, and their weighted sum as `total`."""
-        terms = {"prediction": prediction_error(model, latents, blocks)}
+        terms = {"prediction": prediction}
         if self.name == "lewm":
             terms["sigreg"] = self.regulariser(latents.transpose(0, 1))
         else:

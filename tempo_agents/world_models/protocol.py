@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from tempo_datasets.errors import InputError, require_whole
+from tempo_datasets.frames import resize
 
 
 class WorldModel(Protocol):
@@ -58,6 +59,16 @@ class FrozenModel:
         if path.shape != expected:
             raise InputError(f"rollout must return (B, S, H, D) = {expected}, got {tuple(path.shape)}.")
         return path
+
+
+def shrunk(frames: Tensor, size: int) -> Tensor:
+    """Resized as an env resizes, so that cheap frames and default ones give the same latent."""
+    height, width = frames.shape[-3:-1]
+    if height != width or height < size:
+        raise InputError(f"This model reads square frames of {size} px or more, got {height} x {width}.")
+    return (
+        frames if height == size else torch.from_numpy(resize(frames.cpu().numpy(), size)).to(frames.device)
+    )
 
 
 def weights_hash(model: object) -> str | None:

@@ -1,4 +1,4 @@
-"""The recipe that compact world models are trained with."""
+"""The recipes that world models are trained with."""
 
 import math
 from dataclasses import dataclass
@@ -31,6 +31,8 @@ class Recipe:
     """The side that frames are averaged down to. The data's frames must be at least as large."""
     keypoint_noise: float = 0.0
     """Noise on the keypoints, in half frames. It makes them follow a small thing, not the scenery."""
+    subtract_scenery: bool = False
+    """Subtract the data's median frame from every frame, so that only what moves is seen."""
     predictor_width: int = 128
     """Units in each of the predictor's two hidden layers."""
     rollout_steps: int = 0
@@ -48,12 +50,58 @@ class Recipe:
 
     @property
     def loss_weights(self) -> dict[str, float]:
-        regulariser = {"sigreg": self.sigreg_weight} if self.objective == "lewm" else PLDM_WEIGHTS
-        return {"prediction": 1.0, **regulariser}
+        return _loss_weights(self.objective, self.sigreg_weight)
 
     def noise_at(self, step: int) -> float:
         return self.keypoint_noise * min(1, step / (NOISE_RAMP * self.steps)) ** 2
 
     def rate_at(self, step: int, steps: int) -> float:
-        decay = (1 + math.cos(math.pi * step / steps)) / 2
-        return self.learning_rate * min(1, (step + 1) / WARMUP_STEPS) * decay
+        return _rate(self.learning_rate, step, steps, WARMUP_STEPS)
+
+
+@dataclass(frozen=True)
+class FullRecipe:
+    """The defaults are those of appendices A and D."""
+
+    objective: str = "lewm"
+    """lewm (prediction and SIGReg) or pldm (prediction, variance, covariance and smoothness)."""
+    epochs: int = 10
+    """Passes over the train split's clips."""
+    steps: int | None = None
+    """Gradient steps, in place of epochs."""
+    batch_size: int = 128
+    """Clips of four frames in a step, over all processes."""
+    learning_rate: float = 5e-5
+    """AdamW's peak rate, between a warm-up over 1% of the steps and a cosine decay."""
+    weight_decay: float = 1e-3
+    """AdamW's weight decay."""
+    seed: int = 42
+    """Seeds the first weights and the order of clips. The paper has 42, 43 and 44."""
+    sigreg_weight: float = 0.09
+    """The weight of SIGReg in LeWM's objective."""
+    encoder: str = "vit"
+    """vit, or compact: the full-size predictor on 32 px keypoints, which a CPU can train."""
+
+    def __post_init__(self) -> None:
+        require_choice("objective", self.objective, ["lewm", "pldm"])
+        require_whole(1, epochs=self.epochs, steps=1 if self.steps is None else self.steps)
+        require_whole(2, batch_size=self.batch_size)
+        require_whole(0, seed=self.seed)
+        require_between(0, math.inf, learning_rate=self.learning_rate, weight_decay=self.weight_decay)
+        require_between(0, math.inf, sigreg_weight=self.sigreg_weight)
+
+    @property
+    def loss_weights(self) -> dict[str, float]:
+        return _loss_weights(self.objective, self.sigreg_weight)
+
+    def rate_at(self, step: int, steps: int) -> float:
+        return _rate(self.learning_rate, step, steps, max(1, steps // 100))
+
+
+def _loss_weights(objective: str, sigreg_weight: float) -> dict[str, float]:
+    return {"prediction": 1.0, **({"sigreg": sigreg_weight} if objective == "lewm" else PLDM_WEIGHTS)}
+
+
+def _rate(peak: float, step: int, steps: int, warmup: int) -> float:
+    decay = (1 + math.cos(math.pi * step / steps)) / 2
+    return peak * min(1, (step + 1) / warmup) * decay

@@ -1,28 +1,18 @@
-"""The two stages of training, each as what it trains and the loss of one step."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+"""The two stages of a compact model's training, each as what it trains and the loss of one step."""
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from tempo_agents.world_models.clips import Clips
 from tempo_agents.world_models.compact import CompactWorldModel
-from tempo_agents.world_models.objectives import Objective, rollout_error
+from tempo_agents.world_models.objectives import Objective, prediction_error, rollout_error
+from tempo_agents.world_models.optimisation import Stage
 from tempo_agents.world_models.recipe import Recipe
 
 ROLLOUT_BATCH, ROLLOUT_BLOCKS = 256, 3
 EPISODE_START_SHARE = 0.3
 ENCODE_BATCH = 512
-
-
-@dataclass(frozen=True)
-class Stage:
-    name: str
-    steps: int
-    trained: nn.Module
-    losses: Callable[[int, np.random.Generator], tuple[dict[str, Tensor], Tensor]]  # and the latents
 
 
 def joint_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage:
@@ -34,7 +24,7 @@ def joint_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage
         model.encoder.noise = recipe.noise_at(step)
         rows, blocks = clips.sample(recipe.batch_size, model.context_length, rng, recipe.single_scene_batches)
         latents = model.encode(clips.frames[rows].to(device))
-        return objective(model, latents, blocks.to(device)), latents
+        return objective(latents, prediction_error(model, latents, blocks.to(device))), latents
 
     return Stage("joint", recipe.steps, model, losses)
 

@@ -1,0 +1,108 @@
+"""Shuffled clips from a file of any size, in bounded memory.
+
+A batch is filled by up to 16 lanes. Each reads a pool of whole episodes, in random order, and hands out all
+of the pool's clips, shuffled. So a frame is decompressed once in an epoch, not once for each clip that it is
+in, and processes that share out the lanes together see exactly the batches that one process would.
+"""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import count, islice
+
+import numpy as np
+
+from tempo_datasets.errors import InputError
+from tempo_datasets.frames import resize
+from tempo_datasets.hdf5 import EpisodeFile
+
+MOST_LANES = 16
+POOL_BYTES = 2**31  # for all lanes together; each holds at least one episode
+
+Clips = tuple[np.ndarray, np.ndarray]  # (..., blocks + 1, H, W, 3) frames and (..., blocks, A) actions
+
+
+@dataclass(frozen=True)
+class ClipStream:
+    file: EpisodeFile
+    batch_size: int
+    image_size: int
+    blocks: int = 3
+    action_block: int = 5
+    seed: int = 0
+    pool_bytes: int = POOL_BYTES
+
+    def __post_init__(self) -> None:
+        (height, width, _), stride = self.file.frame_shape, self.file.frame_stride
+        if self.action_block % stride or height != width or height < self.image_size:
+            raise InputError(
+                f"Training needs square frames of {self.image_size} px or more, at a stride that divides "
+                f"{self.action_block}. {self.file.path} has {height} x {width} at stride {stride}. "
+                f"Collect with --image-size {self.image_size}."
+            )
+        if not self.clips:
+            steps = self.blocks * self.action_block
+            raise InputError(f"Training needs episodes of at least {steps} steps; all are shorter.")
+
+    @property
+    def clips(self) -> int:
+        """In one epoch of the train split."""
+        return int(self._counts()[self.file.indices("train")].sum())
+
+    def batches(self, first: int = 0, process: int = 0, processes: int = 1) -> Iterator[Clips]:
+        """One process's share of each batch from number `first` on, endlessly, read one batch ahead."""
+        lanes = math.gcd(self.batch_size, MOST_LANES)
+        if lanes % processes:
+            raise InputError(
+                f"The number of processes must divide both {MOST_LANES} and the batch size, "
+                f"{self.batch_size}. Got {processes}."
+            )
+        each, own = self.batch_size // lanes, np.split(np.arange(lanes), processes)[process]
+        sources = [self._lane(lane, lanes, first * each) for lane in own.tolist()]
+
+        def batch() -> Clips:
+            frames, actions = zip(*(clip for lane in sources for clip in islice(lane, each)), strict=True)
+            return np.stack(frames), np.stack(actions)
+
+        with ThreadPoolExecutor(1) as reader:
+            ahead = reader.submit(batch)
+            while True:
+                ready, ahead = ahead.result(), reader.submit(batch)
+                yield ready
+
+    def _counts(self) -> np.ndarray:
+        return np.maximum(0, self.file.lengths - self.blocks * self.action_block // self.file.frame_stride)
+
+    def _lane(self, lane: int, lanes: int, skipped: int) -> Iterator[Clips]:
+        counts, stride = self._counts(), self.file.frame_stride
+        span = self.blocks * self.action_block
+        for number, pool in enumerate(self._pools(lane, lanes)):
+            starts = [(place, row) for place, index in enumerate(pool) for row in range(counts[index])]
+            if skipped < len(starts):
+                episodes = [
+                    (resize(one.frames, self.image_size), one.actions) for one in self.file.read(pool)
+                ]
+                order = np.random.default_rng([self.seed, lane, number]).permutation(starts)
+                for place, row in order[skipped:].tolist():
+                    frames, actions = episodes[place]
+                    clip = frames[row : row + span // stride + 1 : self.action_block // stride]
+                    yield clip, actions[row * stride :][:span].reshape(self.blocks, -1)
+                del episodes, frames  # before the next pool is read
+            skipped = max(0, skipped - len(starts))
+
+    def _pools(self, lane: int, lanes: int) -> Iterator[list[int]]:
+        train = self.file.indices("train")
+        train = train[self._counts()[train] > 0]
+        most_rows = self.pool_bytes / (3 * self.image_size**2 * lanes)
+        for epoch in count():
+            order = np.random.default_rng([self.seed, epoch]).permutation(train)
+            pool: list[int] = []
+            rows = 0
+            for index in np.resize(order, max(len(order), lanes))[lane::lanes].tolist():
+                if pool and rows + self.file.lengths[index] > most_rows:
+                    yield pool
+                    pool, rows = [], 0
+                pool.append(index)
+                rows += self.file.lengths[index]
+            yield pool

@@ -1,0 +1,1 @@
+"""Our speed and memory beside stable-worldmodel's, as ratios within one run."""

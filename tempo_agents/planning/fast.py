@@ -1,0 +1,55 @@
+"""The search of `preset="fast"`: CEM with smooth noise, kept elites and a shrinking population."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tempo_agents.planning.cem import CEM, Bounds, Score, draw_noise
+
+
+@dataclass(frozen=True)
+class FastCEM:
+    action_dim: int
+    populations: tuple[int, ...]
+    elites: int
+    smoothness: float = 1.0  # the noise's power falls as the frequency to this power
+    momentum: float = 0.3
+
+    @classmethod
+    def in_place_of(cls, paper: CEM, action_dim: int) -> "FastCEM":
+        """For the paper's 300 x 30, populations from 120 down to 40 in 14 iterations."""
+        elites, rounds = math.ceil(paper.elites / 3), math.ceil(paper.iterations * 0.45)
+        sizes = paper.samples * torch.logspace(math.log10(0.4), math.log10(0.4 / 3), rounds)
+        return cls(action_dim, tuple(max(elites, round(size)) for size in sizes.tolist()), elites)
+
+    def __call__(
+        self, score: Score, mean: Tensor, generators: Sequence[torch.Generator], bounds: Bounds | None = None
+    ) -> Tensor:
+        batch, steps = len(mean), mean[0].numel() // self.action_dim
+        waves, start = self._waves(steps, mean.device), mean[:, None]
+        centre = mean.new_zeros(batch, 1, steps, self.action_dim)
+        spread = torch.ones_like(centre)
+        kept, kept_costs = centre[:, :0], mean.new_zeros(batch, 0)
+
+        def plans(amplitudes: Tensor) -> Tensor:
+            candidates = start + (waves @ amplitudes).reshape(batch, -1, *mean.shape[1:])
+            return candidates if bounds is None else candidates.clamp(*bounds)
+
+        for population in self.populations:
+            drawn = centre + spread * draw_noise((population, *centre.shape[2:]), generators, mean.device)
+            costs, drawn = torch.cat([kept_costs, score(plans(drawn))], 1), torch.cat([kept, drawn], 1)
+            kept_costs, best = costs.topk(self.elites, dim=1, largest=False)
+            kept = drawn.take_along_dim(best[:, :, None, None], dim=1)
+            centre = kept.mean(1, keepdim=True)
+            spread = kept.std(1, correction=0, keepdim=True).lerp(spread, self.momentum)
+        return plans(centre)[:, 0]
+
+    def _waves(self, steps: int, device: torch.device) -> Tensor:
+        """`(steps, steps)` cosines, the slow ones strongest, whose random sum has a variance of 1."""
+        count = torch.arange(steps, device=device)
+        waves = torch.cos(math.pi * (count[:, None] + 0.5) * count / steps)
+        waves = waves / waves.norm(dim=0) * (count + 1) ** (-self.smoothness / 2)
+        return waves / waves.square().sum(1).mean().sqrt()

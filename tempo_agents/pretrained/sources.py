@@ -1,0 +1,70 @@
+"""What a model's name or path stands for: shipped weights, published ones, our folder or another's."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+from tempo_agents.planning.settings import Settings
+from tempo_agents.pretrained.names import locate
+from tempo_agents.pretrained.published import PUBLISHED, download
+from tempo_agents.pretrained.storage import Stored, read_agent
+from tempo_agents.world_models import FullWorldModel, WorldModel, checkpoints, foreign
+from tempo_datasets.errors import InputError, require_choice
+from tempo_datasets.files import PathLike, file_digest
+from tempo_envs.registry import resolve
+
+logger = logging.getLogger(__name__)
+SCALER_FILE = "action-stats.json"
+
+
+def read_source(
+    source: PathLike, size: str, task: str | None, has_dataset: bool, world_model: WorldModel | None = None
+) -> Stored:
+    """`size` chooses between a name's two models. A path needs none."""
+    require_choice("size", size, ["compact", "full"])
+    path = download(str(source)) if size == "full" and source in PUBLISHED else locate(source, size)
+    if not is_foreign(path):
+        stored = read_agent(path, world_model)
+    elif world_model is None:
+        stored = _read_foreign(foreign.find_weights(path), task, has_dataset)
+    else:
+        raise InputError(f"{source} is a world model itself, so leave out world_model=.")
+    if size == "full" and (found := checkpoints.size_of(stored.world_model)) != size:
+        raise InputError(f"{source} holds a {found} model, not a full-size one. Leave out the size.")
+    trained_on = stored.provenance.get("task")
+    if task is not None and trained_on not in (None, resolve(task).task.name):
+        raise InputError(f"{source} was trained on {trained_on}, not on {task}. Set the task to match.")
+    return stored
+
+
+def is_foreign(path: Path) -> bool:
+    return path.is_file() or (any(path.glob("*.pt")) and not (path / checkpoints.WEIGHTS).exists())
+
+
+def _read_foreign(weights: Path, task: str | None, has_dataset: bool) -> Stored:
+    sha256 = file_digest(weights)
+    origin: dict[str, Any] = {"checkpoint_sha256": sha256}
+    if name := next((name for name, entry in PUBLISHED.items() if entry.sha256 == sha256), None):
+        model, entry, task = foreign.model_from(weights), PUBLISHED[name], name.split("/")[1]
+        model.set_scaler(entry.action_mean, entry.action_std)
+        origin |= {"published": f"{entry.repo}@{entry.revision}", "action_scaler": "the published data set"}
+    else:
+        model = foreign.read_checkpoint(weights)
+        origin["action_scaler"] = _choose_scaler(model, weights.with_name(SCALER_FILE), task, has_dataset)
+        logger.warning("%s has no action scaler, so it gets that of %s.", weights, origin["action_scaler"])
+    return Stored(model, {"task": task and resolve(task).task.name, "train": origin}, Settings(), None)
+
+
+def _choose_scaler(model: FullWorldModel, file: Path, task: str | None, has_dataset: bool) -> str:
+    if file.exists():
+        try:
+            stats = json.loads(file.read_bytes())
+            model.set_scaler(stats["mean"], stats["std"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f'{file} must hold {{"mean": [...], "std": [...]}}: {error}') from error
+        return SCALER_FILE
+    if task and not has_dataset and (entry := PUBLISHED.get(f"lewm/{resolve(task).task.name.lower()}")):
+        model.set_scaler(entry.action_mean, entry.action_std)
+        return "the published data set"
+    return "the episodes that F_phi is fitted on"

@@ -1,0 +1,75 @@
+"""TEMPO inside stable-worldmodel: a cost for their solvers, and our agent as a policy for their `World`."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from stable_worldmodel.policy import BasePolicy
+from torch import Tensor, nn
+
+from tempo_agents.agent import TempoAgent
+from tempo_agents.planning import TempoCost
+from tempo_agents.world_models.wrapped import SwmWorldModel
+from tempo_datasets.errors import InputError
+
+__all__ = ["SwmWorldModel", "TempoCostable", "TempoObjective", "TempoPolicy"]
+
+
+class TempoObjective(nn.Module):
+    """Equation 5 at the agent's `weight`, for `ShootingCostEvaluator` and `WeightedSum`.
+
+    The agent must have been fitted to the weights that the evaluator rolls out.
+    """
+
+    def __init__(self, agent: TempoAgent) -> None:
+        super().__init__()
+        self.metric, self.weight = agent.with_settings().metric.requires_grad_(False), agent.settings.weight
+
+    def forward(self, info_dict: dict[str, Any]) -> Tensor:
+        end, goal = info_dict["predicted_emb"][:, :, -1:].float(), info_dict["goal_emb"][:, -1].float()
+        if end.shape[3:] != (self.metric.latent_dim,):
+            raise InputError(
+                f"The agent's latents have {self.metric.latent_dim} values, and this model's have the shape "
+                f"{tuple(end.shape[3:])}. Fit an agent to this model, with SwmWorldModel."
+            )
+        return TempoCost(self.metric.to(end.device), self.weight)(end, end[..., :0], goal)
+
+
+class TempoCostable(nn.Module):
+    """Their model with TEMPO's cost, to stand in for the model in the PyPI wheel's solvers."""
+
+    def __init__(self, model: Any, agent: TempoAgent) -> None:
+        super().__init__()
+        self.model, self.objective = model, TempoObjective(agent)
+
+    def criterion(self, info_dict: dict[str, Any], action_candidates: Tensor | None = None) -> Tensor:
+        return self.objective(info_dict)
+
+    def get_cost(self, info_dict: dict[str, Any], action_candidates: Tensor) -> Tensor:
+        if "goal_emb" not in info_dict:  # a solver passes the same dict in every iteration
+            with torch.no_grad():
+                info_dict["goal_emb"] = self.model.encode({"pixels": info_dict["goal"][:, 0]})["emb"]
+        return self.criterion(self.model.rollout(info_dict, action_candidates))
+
+
+class TempoPolicy(BasePolicy):
+    """For `World.set_policy`. It reads `pixels` and `goal`, and no state."""
+
+    def __init__(self, agent: TempoAgent) -> None:
+        super().__init__()
+        self.type, self.agent = "tempo", agent
+
+    def set_env(self, env: Any) -> None:
+        self.env, self._steps = env, np.full(env.num_envs, -1)
+        self.agent.reset()
+
+    def get_action(self, info_dict: dict[str, Any], **_: Any) -> np.ndarray:
+        if "goal" not in info_dict:
+            raise InputError("This World gives no goal frame. Evaluate from a data set, which supplies one.")
+        frames, goals = (np.asarray(info_dict[name])[:, -1] for name in ("pixels", "goal"))
+        flag = {name: np.reshape(info_dict[name], -1) for name in ("step_idx", "terminated", "truncated")}
+        done = flag["terminated"].astype(bool) | flag["truncated"].astype(bool)
+        # A start from a data set carries its row's step_idx, so 0 does not mark every first frame.
+        first = (flag["step_idx"] != self._steps) & ~done
+        self._steps = np.where(first, 0, self._steps) + 1
+        return self.agent.act(frames, goals, first=first, done=done).reshape(self.env.action_space.shape)

@@ -1,0 +1,152 @@
+"""The paper's world model: LeWM's and PLDM's architecture, with the published weights' tensor names."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from types import ModuleType
+
+import torch
+from torch import Tensor, nn
+
+from tempo_agents.world_models.compact import CompactConfig, KeypointEncoder
+from tempo_agents.world_models.folded import FoldedPredictor
+from tempo_agents.world_models.protocol import shrunk
+from tempo_agents.world_models.vit import HEAD_WIDTH, VisionTransformer, imagenet_pixels
+from tempo_datasets.errors import InputError, require_between, require_choice, require_whole
+
+ENCODERS = ("vit", "compact")
+NORMS = {"batch": nn.BatchNorm1d, "layer": nn.LayerNorm, "none": None}
+
+
+@dataclass(frozen=True)
+class FullConfig:
+    """The defaults are the published models'."""
+
+    action_dim: int
+    action_block: int = 5
+    encoder: str = "vit"  # or the compact model's keypoints, on which a CPU can train the predictor
+    image_size: int = 224
+    patch_size: int = 14
+    encoder_width: int = 192
+    encoder_depth: int = 12
+    latent_dim: int = 192
+    projector_width: int = 2048
+    projector_norm: str = "batch"
+    action_channels: int = 10
+    context_length: int = 3
+    predictor_width: int = 192
+    depth: int = 6
+    heads: int = 16
+    head_width: int = 64
+    mlp_width: int = 2048
+    dropout: float = 0.1
+
+    def __post_init__(self) -> None:
+        sizes = asdict(self)
+        require_choice("encoder", sizes.pop("encoder"), ENCODERS)
+        require_choice("projector norm", sizes.pop("projector_norm"), NORMS)
+        require_between(0, 1, dropout=sizes.pop("dropout"))
+        require_whole(1, **sizes)
+        if self.encoder_width % HEAD_WIDTH:
+            raise InputError(f"encoder_width must be a multiple of {HEAD_WIDTH}, got {self.encoder_width}.")
+
+
+def swm_modules() -> ModuleType:
+    """Imported on use, since it takes seconds and a compact agent does without."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "ale-py not found")
+        from stable_worldmodel.wm.lewm import module
+    return module
+
+
+class FullWorldModel(nn.Module):
+    """`context_length` may be lowered, to plan from fewer frames than the predictor learned from."""
+
+    reads_short_history = True  # a causal predictor has learned to go on from one frame, and from two
+    action_mean: Tensor
+    action_std: Tensor
+
+    def __init__(self, config: FullConfig) -> None:
+        super().__init__()
+        swm, latent, block_width = swm_modules(), config.latent_dim, config.action_block * config.action_dim
+        self.config = config
+        self.context_length, self.action_block = config.context_length, config.action_block
+        self.encoder: nn.Module
+        if config.encoder == "vit":
+            features = config.encoder_width
+            self.encoder = VisionTransformer(
+                config.image_size, config.patch_size, features, config.encoder_depth
+            )
+        else:
+            compact = CompactConfig(config.action_dim, config.image_size)
+            features, self.encoder = 2 * compact.keypoints, KeypointEncoder(compact)
+            self.encoder.head = nn.Sequential()
+        norm = NORMS[config.projector_norm]
+        self.projector = swm.MLP(features, config.projector_width, latent, norm)
+        self.action_encoder = swm.Embedder(block_width, config.action_channels, latent)
+        self.predictor = swm.Predictor(
+            num_frames=config.context_length,
+            depth=config.depth,
+            heads=config.heads,
+            mlp_dim=config.mlp_width,
+            input_dim=latent,
+            hidden_dim=config.predictor_width,
+            dim_head=config.head_width,
+            dropout=config.dropout,
+        )
+        self.pred_proj = swm.MLP(latent, config.projector_width, latent, norm)
+        self.register_buffer("action_mean", torch.zeros(block_width))
+        self.register_buffer("action_std", torch.ones(block_width))
+        self._folded = FoldedPredictor()
+
+    def set_scaler(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        """The mean and spread of each axis of the actions that the model learned from."""
+        axes = self.config.action_dim
+        if not (len(mean) == len(std) == axes and all(map(math.isfinite, [*mean, *std])) and min(std) > 0):
+            raise InputError(
+                f"This model needs a mean and a spread above 0 for each of {axes} action axes, "
+                f"got {list(mean)} and {list(std)}. Is it a model of this task?"
+            )
+        self.action_mean.copy_(torch.tensor([*mean] * self.action_block))
+        self.action_std.copy_(torch.tensor([*std] * self.action_block))
+
+    def features(self, frames: Tensor) -> Tensor:
+        """What the projector reads, for `(N, H, W, 3)` frames. No frame sways another's."""
+        frames = shrunk(frames, self.config.image_size)
+        return self.encoder(imagenet_pixels(frames) if self.config.encoder == "vit" else frames)
+
+    def encode(self, frames: Tensor) -> Tensor:
+        latents = self.projector(self.features(frames.reshape(-1, *frames.shape[-3:])))
+        return latents.reshape(*frames.shape[:-3], -1)
+
+    def embed(self, blocks: Tensor) -> Tensor:
+        """`(N, T, A)` action blocks, in the env's units, to `(N, T, D)`."""
+        return self.action_encoder((blocks - self.action_mean) / self.action_std)
+
+    def predict(self, latents: Tensor, actions: Tensor) -> Tensor:
+        """The latent after each of `(N, T, D)` latents, given the embedded action that leaves each."""
+        return self.pred_proj(self.predictor(latents, actions).flatten(0, 1)).unflatten(0, latents.shape[:2])
+
+    def rollout(self, latents: Tensor, past_actions: Tensor, candidates: Tensor) -> Tensor:
+        if self.training or torch.is_grad_enabled():
+            return self._plain_rollout(latents, past_actions, candidates)
+        blocks = torch.cat(
+            [past_actions.transpose(0, 1).flatten(0, 1), candidates.movedim(2, 0).flatten(0, 2)]
+        )
+        actions = self.embed(blocks[None])[0]
+        return self._folded.rollout(
+            self.predictor, self.pred_proj, latents, actions, candidates.shape[1], self.context_length
+        )
+
+    def _plain_rollout(self, latents: Tensor, past_actions: Tensor, candidates: Tensor) -> Tensor:
+        """Slower, but it has gradients."""
+        samples, seen = candidates.shape[1], latents.shape[1]
+        path = latents.repeat_interleave(samples, 0)
+        actions = self.embed(
+            torch.cat([past_actions.repeat_interleave(samples, 0), candidates.flatten(0, 1)], 1)
+        )
+        for end in range(seen, actions.shape[1] + 1):
+            window = slice(max(0, end - self.context_length), end)
+            path = torch.cat([path, self.predict(path[:, window], actions[:, window])[:, -1:]], 1)
+        return path[:, seen:].unflatten(0, (-1, samples))

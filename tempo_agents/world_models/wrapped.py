@@ -1,0 +1,64 @@
+"""A model with stable-worldmodel's `encode` and `rollout`, behind our two calls."""
+
+import copy
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tempo_agents.world_models.protocol import shrunk
+from tempo_agents.world_models.vit import imagenet_pixels
+from tempo_datasets.errors import InputError
+
+
+class SwmWorldModel(nn.Module):
+    """The model must read ImageNet-normalised `pixels` alone, and give one vector a frame as `emb`.
+
+    Args:
+        action_mean, action_std: The scaler that it was trained with, a number for each axis of the action.
+    """
+
+    reads_short_history = True
+    action_mean: Tensor
+    action_std: Tensor
+
+    def __init__(
+        self,
+        model: Any,
+        action_mean: Sequence[float],
+        action_std: Sequence[float],
+        *,
+        image_size: int = 224,
+        context_length: int = 3,
+        action_block: int = 5,
+    ) -> None:
+        super().__init__()
+        if not all(hasattr(model, call) for call in ("encode", "rollout")):
+            raise InputError(f"A {type(model).__name__} lacks stable-worldmodel's encode and rollout.")
+        self.model, self.image_size = model, image_size
+        self.context_length, self.action_block = context_length, action_block
+        self.register_buffer("action_mean", torch.tensor([*action_mean] * action_block).float())
+        self.register_buffer("action_std", torch.tensor([*action_std] * action_block).float())
+        # Their main branch takes past actions apart. The PyPI wheel takes them ahead of the candidates.
+        self._history_apart = find_spec("stable_worldmodel.planning") is not None
+
+    def encode(self, frames: Tensor) -> Tensor:
+        pixels = imagenet_pixels(shrunk(frames, self.image_size))
+        latents = self.model.encode({"pixels": pixels.reshape(-1, 1, *pixels.shape[-3:])})["emb"]
+        return latents.reshape(*frames.shape[:-3], *latents.shape[2:])
+
+    def rollout(self, latents: Tensor, past_actions: Tensor, candidates: Tensor) -> Tensor:
+        batch, samples, horizon, _ = candidates.shape
+        past = past_actions[:, None].expand(-1, samples, -1, -1)
+        past, future = ((blocks - self.action_mean) / self.action_std for blocks in (past, candidates))
+        # Their rollout starts from frames, so it gets empty ones and an encoder that knows the answer.
+        model = copy.copy(self.model)
+        model.encode = lambda info: {**info, "emb": latents}
+        info = {"pixels": latents.new_empty(batch, samples, latents.shape[1], 3, 0, 0)}
+        if self._history_apart:
+            path = model.rollout({**info, "action_history": past}, future)
+        else:
+            path = model.rollout(info, torch.cat([past, future], dim=2))
+        return path["predicted_emb"][:, :, -horizon:]
