@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import cycle, product
 from pathlib import Path
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
@@ -19,6 +20,7 @@ from gymnasium.vector import AutoresetMode
 import tempo_envs
 from tempo_envs.collection import record_episode
 from tempo_envs.registry import BUILT_IN, resolve
+from tempo_envs.windows import WindowSource
 
 from helpers import replay_expert, window_of
 
@@ -26,6 +28,23 @@ IDS = [env_id for env_id in tempo_envs.env_ids() if resolve(env_id).task.name in
 every_id = pytest.mark.parametrize("env_id", IDS)
 DYNAMICS_SHIFTS = ("doubled_actions", "heavier_arm")
 make = partial(gym.make, render_quality="fast")  # shadows take most of MuJoCo's time
+
+
+@pytest.fixture(autouse=True, scope="module")
+def slow_windows_are_cut_once():
+    """An arm's window takes a second to cut. The spawned worker's test shows that one cut equals another."""
+    cut, kept = WindowSource.__getitem__, {}
+
+    def remembered(source, index):
+        simulator = source._simulator
+        if not BUILT_IN[simulator.name].slow_frames:
+            return cut(source, index)
+        key = simulator.name, simulator.variant, source._offset, source._split, source._skip_solved, index
+        simulator.factors = {}
+        return kept.get(key) or kept.setdefault(key, cut(source, index))
+
+    with patch.object(WindowSource, "__getitem__", remembered):
+        yield
 
 
 def is_cut_from_episodes(env_id):

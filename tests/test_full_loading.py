@@ -175,6 +175,8 @@ def test_the_cache_is_keyed_by_contents(checkpoint, dataset, tmp_path, tempo_hom
     assert fits(dataset=episodes) == 2
     episodes[0].frames[0, 0, 0] += 1
     assert fits(dataset=episodes) == 3
+    (checkpoint / "config.json").write_text('{"_target_": "LeWM", "predictor": {"heads": 6}}')
+    assert fits(dataset=episodes) == 4  # the number of heads is in no tensor
     with pytest.raises(InputError, match="is of TwoRoom, and the model of Wall"):
         fits(dataset=dataset, task="wall")
 
@@ -204,11 +206,17 @@ def test_the_model_is_given_real_frames_only(checkpoint, monkeypatch):
     assert [latents.shape[1] for _, latents, _, _ in calls] == [1, 1, 2, 2, 1, 3, 2, 3]
 
 
+def test_a_checkpoints_path_needs_no_size_and_no_data_set(checkpoint, in_tmp):
+    assert main(["fit", "--model", str(checkpoint), "--online-rounds", "0", "--out", "agent"]) == 0
+    assert TempoAgent.from_pretrained("agent").provenance["fit"]["data"]["simulated"]
+
+
 def test_lewms_protocol_and_the_online_rounds_from_the_command_line(hub, in_tmp, capsys):
     search = ["--samples", "4", "--elites", "2"]
     online = ["--online-rounds", "1", "--round-episodes", "2", "--offset", "10", "--iterations", "1"]
     assert main(["fit", "--size", "full", "--out", "agent", *online, *search]) == 0
     assert TempoAgent.from_pretrained("agent").provenance["online_episodes"] == 2
+    assert "The online rounds will take up to" in capsys.readouterr().err
     run = ["evaluate", "--protocol", "lewm", "--windows", "2", "--gif-windows", "0", *search]
     assert main([*run, "--size", "full", "--out", "run"]) == 0
     record = json.loads((in_tmp / "run/results.json").read_text())

@@ -1,3 +1,4 @@
+import copy
 import json
 
 import pytest
@@ -69,6 +70,12 @@ def pair(tmp_path_factory):
 @given(st.integers(1, 3), st.integers(1, 3), st.integers(1, 4), st.integers(1, 6))
 def test_any_batch_history_and_horizon(pair, batch, seen, samples, horizon):
     assert_agree(*pair, batch, seen, samples, horizon)
+
+
+def test_from_one_real_frame_predictions_fill_the_window_as_in_their_rollout(pair):
+    ours = copy.deepcopy(pair[1])
+    ours.context_length = 1
+    assert_agree(pair[0], ours, seen=1)
 
 
 @torch.no_grad()

@@ -65,7 +65,7 @@ def test_cem_finds_each_envs_own_minimum():
     assert (best - targets[:, 0]).abs().max() < 0.01
 
 
-def test_the_fast_search_scores_a_ninth_of_the_candidates_and_finds_smooth_minima():
+def test_the_fast_search_scores_a_fourteenth_of_the_candidates_and_finds_smooth_minima():
     targets, scored = torch.tensor([-1.0, 0.5])[:, None, None, None], []
 
     def score(candidates):
@@ -73,7 +73,7 @@ def test_the_fast_search_scores_a_ninth_of_the_candidates_and_finds_smooth_minim
         return (candidates.reshape(2, -1, 25, 2).mean(2, keepdim=True) - targets).square().sum((2, 3))
 
     best = Settings(preset="fast").search(2)(score, torch.zeros(2, 5, 10), streams(0, 1), None)
-    assert 8 <= 300 * 30 / sum(scored) <= 10 and scored == sorted(scored, reverse=True)
+    assert 13 <= 300 * 30 / sum(scored) <= 15 and scored == sorted(scored, reverse=True)
     assert score(best[:, None]).max() < 0.01
 
 

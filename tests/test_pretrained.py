@@ -1,7 +1,9 @@
+import csv
 import json
 import runpy
 import shutil
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -11,8 +13,12 @@ from tempo_agents import InputError, TempoAgent, evaluate
 from tempo_agents.experiments.arms import paper_arms
 from tempo_agents.pretrained.names import NAMES, WEIGHTS
 from tempo_agents.pretrained.recipes import collection_for, online_rounds_for, recipe_for
+from tempo_envs.collection import record_episode
+from tempo_envs.registry import resolve
 
 from helpers import ROOT, starts
+
+RESULTS = ROOT / "docs/results"
 
 
 @pytest.fixture
@@ -51,19 +57,53 @@ def test_the_shipped_tempo_crosses_rooms_where_flat_does_not():
     assert tempo["success"] >= 70 and tempo["vs_baseline_low"] > 0
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_shipped_agent_beats_the_floor_on_default_and_cheap_frames_alike(name):
+def best_lead_over_random(name):
+    rows = (row for path in RESULTS.glob("*/*.csv") for row in csv.DictReader(path.read_text().splitlines()))
+    leads = [float(row["vs_random"]) for row in rows if (row["model"], row["arm"]) == (name, "TEMPO")]
+    return max(leads, default=0)
+
+
+FAR_AHEAD = [name for name in NAMES if best_lead_over_random(name) >= 30]
+
+
+@pytest.mark.parametrize("name", FAR_AHEAD)
+def test_a_shipped_agent_beats_the_floor(name):
     agent, task = TempoAgent.from_pretrained(name), name.split("/")[1]
     for windows in (14, 40):  # the few are enough for most agents
         results = evaluate({name: agent}, task, windows=windows, skip_solved=True, **agent.env_kwargs)
-        if as_labelled := results.rows()[2]["vs_random_low"] > 0 or "at_the_floor" in agent.provenance:
+        if (lead := results.rows()[2]["vs_random_low"]) > 0:
             break
-    assert as_labelled
-    env_id = results.conditions[0]["env_id"]
-    cheap, large, default = (
-        starts(7, env_id, **keywords)
-        for keywords in (agent.env_kwargs, {**agent.env_kwargs, "image_size": 224}, {"image_size": 224})
-    )
+    assert lead > 0
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in FAR_AHEAD])
+@torch.no_grad()
+def test_an_agent_whose_lead_takes_many_windows_to_show_knows_what_actions_do(name):
+    agent, task = TempoAgent.from_pretrained(name, device="cpu"), resolve(name.split("/")[1]).task
+    model, errors = agent.world_model, []
+    with task.make_simulator(**agent.env_kwargs) as simulator:
+        for seed in range(2 if task.slow_frames else 20):
+            episode = record_episode(simulator, seed)
+            latents = model.encode(torch.from_numpy(episode.frames)).unfold(0, 6, 1).mT
+            blocks = torch.from_numpy(episode.actions).reshape(len(episode.frames) - 1, -1).unfold(0, 5, 1).mT
+            futures = torch.stack([blocks[:, 2:], blocks[:, 2:].flip(0), -blocks[:, 2:]], 1)
+            ends = model.rollout(latents[:, :3], blocks[:, :2], futures)[:, :, -1]
+            errors.append((ends - latents[:, None, -1]).square().sum(-1))
+    true, *others = torch.cat(errors).mean(0)
+    assert true < 0.9 * max(others)
+
+
+@cache
+def seven_starts(env_id, size, quality):
+    views = [(size, quality), (224, quality), (224, "default")]
+    return [starts(7, env_id, image_size=size, render_quality=quality) for size, quality in views]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_shipped_agent_sees_default_and_cheap_frames_alike(name):
+    agent, env_id = TempoAgent.from_pretrained(name), resolve(name.split("/")[1]).env_id
+    quality = agent.env_kwargs.get("render_quality", "default")
+    cheap, large, default = seven_starts(env_id, agent.env_kwargs["image_size"], quality)
     assert np.array_equal(agent.steps_to_goal(*cheap), agent.steps_to_goal(*large))
     assert np.median(np.abs(agent.steps_to_goal(*default) - agent.steps_to_goal(*cheap))) <= 5
 
@@ -96,7 +136,8 @@ def test_saving_and_loading_keeps_plans_and_settings(agent, tmp_path):
     assert TempoAgent.from_pretrained(tmp_path / "agent").settings.weight == 1
 
 
-def test_a_name_that_does_not_ship_says_how_to_make_it():
+def test_a_name_that_does_not_ship_says_how_to_make_it(monkeypatch):
+    monkeypatch.setattr("tempo_agents.pretrained.names.NAMES", ("lewm/scene",))
     with pytest.raises(InputError, match="tempo make pldm/scene"):
         TempoAgent.from_pretrained("pldm/scene")
 

@@ -13,6 +13,7 @@ from stable_worldmodel.envs.two_room import ExpertPolicy
 from tempo_agents import InputError, TempoAgent
 from tempo_agents.planning import TempoCost
 from tempo_agents.swm import SwmWorldModel, TempoCostable, TempoObjective, TempoPolicy
+from tempo_datasets import EpisodeFile
 
 import reference
 from helpers import QUICK, interrupt_call, starts
@@ -40,6 +41,16 @@ def test_a_wrapped_model_rolls_out_as_it_does_from_frames(carried):
     path = agent.world_model.rollout(agent.world_model.encode(frames), raw(past), raw(candidates))
     torch.testing.assert_close(path, reference.path(model, frames, past, candidates)[:, :, 3:])
     assert agent.act(*starts(2)).shape == (2, 2)
+
+
+def test_a_wrapped_model_is_searched_in_its_own_scale_and_left_as_it_was(carried, dataset):
+    model, agent = carried
+    assert agent.parts.actions.std == STD and agent.provenance["fit"]["frames"] == 10_000
+    compiled = SwmWorldModel(torch.compile(model, backend="eager"), MEAN, STD, image_size=28)
+    compiled.rollout(torch.ones(1, 1, 64), torch.ones(1, 0, 10), torch.ones(1, 2, 5, 10))
+    assert "encode" not in vars(model)
+    with pytest.raises(InputError, match="10 axes, and the episodes have 2"):
+        TempoAgent.fit(SwmWorldModel(model, MEAN * 5, STD * 5, image_size=28), dataset)
 
 
 def assert_their_solver_minimises_tempos_cost(make_solver, cost, agent, extra=lambda blocks: 0):
@@ -85,6 +96,8 @@ def test_our_agent_reaches_goals_in_their_world(tmp_path, monkeypatch):
     world = swm.World("swm/TwoRoom-v1", num_envs=6, image_shape=(224, 224), max_episode_steps=60)
     world.set_policy(ExpertPolicy(action_noise=2.0, seed=0))
     world.collect(tmp_path / "data.h5", episodes=12, seed=0, format="hdf5", progress=False)
+    with pytest.raises(InputError, match="not written by `tempo collect`"):
+        EpisodeFile(tmp_path / "data.h5")
     data = HDF5Dataset(path=tmp_path / "data.h5")
     episodes = np.argsort(data.lengths)[-6:].tolist()
     setters = [

@@ -9,6 +9,7 @@ from tempo_agents import InputError, TempoAgent, evaluate
 from tempo_agents.experiments import online
 from tempo_agents.experiments.fit import Schedule, fit_agent
 from tempo_agents.planning.settings import SearchSettings
+from tempo_agents.pretrained.storage import read_agent
 from tempo_agents.world_models import CompactConfig, CompactWorldModel, optimisation, stages
 from tempo_agents.world_models.clips import Clips
 from tempo_agents.world_models.objectives import Objective, prediction_error
@@ -124,6 +125,14 @@ def test_stopped_training_resumes_to_the_same_weights(dataset, tmp_path, monkeyp
     resumed = train_world_model(dataset.path, tmp_path / "model", TINY, device="cpu")
     assert weights_hash(resumed) == weights_hash(unbroken) and len(steps) == 6 + 2
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "unbroken"]
+
+
+def test_with_the_scenery_subtracted_a_model_sees_only_what_moves(dataset, tmp_path):
+    train_world_model(dataset.path, tmp_path / "model", replace(TINY, subtract_scenery=True))
+    scenery = read_agent(tmp_path / "model").world_model.encoder.scenery.numpy()
+    frames = np.concatenate([episode.frames for episode in dataset.read(dataset.indices("eval"))])
+    changed = (frames != scenery).any(-1).mean((1, 2))
+    assert changed.min() > 0 and changed.max() < 0.1
 
 
 def test_the_rollout_stage_teaches_the_predictor_alone_and_resumes(dataset, tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from filelock import FileLock, Timeout
 from tempo_datasets.errors import InputError, require_version
 
 PathLike = str | os.PathLike[str]
+_SLOW_TO_HASH = 2**30  # a larger file is read once in a process, unless its size or its time changes
 
 
 def digest(value: object) -> str:
@@ -24,6 +26,13 @@ def digest(value: object) -> str:
 
 
 def file_digest(path: Path) -> str:
+    status = path.stat()
+    remembered = _contents_digest if status.st_size > _SLOW_TO_HASH else _contents_digest.__wrapped__
+    return remembered(path.resolve(), status.st_size, status.st_mtime_ns)
+
+
+@cache
+def _contents_digest(path: Path, *_: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

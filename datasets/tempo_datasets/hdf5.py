@@ -89,6 +89,11 @@ class EpisodeFile:
         if not self.path.is_file():
             raise InputError(f"There is no data set at {path}. `tempo collect` records one.")
         with self._open() as file:
+            if "record" not in file.attrs and "format_version" not in file.attrs:
+                raise InputError(
+                    f"{path} was not written by `tempo collect` or write_episodes, and other HDF5 files "
+                    "cannot be read. Give its episodes as a list of tempo_datasets.Episode."
+                )
             require_version(path, file.attrs.get("format_version"), FORMAT_VERSION)
             self.lengths: np.ndarray = file["ep_len"][:].astype(np.int64)
             self.frame_stride = int(file.attrs["frame_stride"])

@@ -98,7 +98,7 @@ class ClipStream:
         for epoch in count():
             order = np.random.default_rng([self.seed, epoch]).permutation(train)
             pool: list[int] = []
-            rows = 0
+            rows = most_rows * lane / lanes  # a shorter first pool, so that lanes do not all refill at once
             for index in np.resize(order, max(len(order), lanes))[lane::lanes].tolist():
                 if pool and rows + self.file.lengths[index] > most_rows:
                     yield pool

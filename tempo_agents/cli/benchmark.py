@@ -20,6 +20,7 @@ from tempo_agents.world_models import FullConfig, FullWorldModel
 from tempo_datasets import EpisodeFile, InputError
 from tempo_datasets.errors import require_whole
 from tempo_datasets.files import require_free, resumable, write_json
+from tempo_datasets.streaming import ClipStream
 from tempo_envs.collection import Collection, collect
 
 FORMAT, FORMAT_VERSION = "tempo-agents benchmark", 1
@@ -42,6 +43,8 @@ class Command:
     """CEM's candidates in each iteration. A tenth are elites."""
     iterations: int = Settings.iterations
     """CEM's iterations."""
+    bf16: bool = False
+    """Let our planners predict in bfloat16. The cost error is still that of float32."""
     repeats: int = 1
     """Plans and reads are timed this often, in turns, and the median is kept."""
     dataset: Path | None = None
@@ -57,12 +60,16 @@ class Command:
         if not (self.envs and self.many_envs):
             raise InputError("--envs and --many-envs each need at least one number.")
         require_whole(20, samples=self.samples)
-        settings = Settings(samples=self.samples, iterations=self.iterations, elites=self.samples // 10)
+        settings = Settings(
+            samples=self.samples, iterations=self.iterations, elites=self.samples // 10, bf16=self.bf16
+        )
         out, file = (
             self.out or next_run("benchmark", ".json"),
             EpisodeFile(self.dataset) if self.dataset else None,
         )
         require_free(out, self.overwrite)
+        if file:
+            ClipStream(file, 1, file.frame_shape[0])  # fail now, not after the plans
         self.hardware.limit_threads("full")
         problem = Problem(self._model(), pick_device(self.hardware.device))
         tables = {

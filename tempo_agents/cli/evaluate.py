@@ -14,7 +14,7 @@ from tempo_agents.experiments.results import RESULT_FOLDER
 from tempo_agents.experiments.rollouts import Agent
 from tempo_agents.planning.settings import SearchSettings
 from tempo_agents.pretrained.names import NAMES
-from tempo_agents.pretrained.sources import is_foreign
+from tempo_agents.pretrained.sources import is_foreign, size_at
 from tempo_datasets import InputError
 from tempo_datasets.errors import require_choice, require_whole
 from tempo_datasets.files import require_free
@@ -91,7 +91,7 @@ class Command:
         require_whole(0, first_window=self.first_window)
         windows = window_indices(range(self.first_window, self.first_window + self.windows))
         require_free(out, self.overwrite, RESULT_FOLDER)
-        self.hardware.limit_threads(self.size)
+        self.hardware.limit_threads(size_at(self.model, self.size) if self.model else self.size)
         usual = default_workers() if resolve(self.task).task.slow_frames else 1
         workers = usual if self.workers is None else self.workers
         conditions = [Condition.of(self.task, {**asdict(self.env), **cell}) for cell in cells]

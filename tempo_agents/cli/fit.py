@@ -6,6 +6,7 @@ from tempo_agents.experiments.fit import Schedule, fit_agent
 from tempo_agents.experiments.online import ROUNDS
 from tempo_agents.planning.settings import SearchSettings
 from tempo_agents.pretrained.recipes import online_rounds_for
+from tempo_agents.pretrained.sources import size_at
 from tempo_datasets import InputError
 from tempo_envs.registry import resolve
 
@@ -23,7 +24,7 @@ class Command:
     """A folder from `tempo train`, or an agent's name or folder. By default runs/lewm-TASK-model, and at full
     size lewm/TASK."""
     size: str = "compact"
-    """full, for the published weights of a name such as lewm/pusht, or a full-size model's folder."""
+    """full, for the published weights of a name such as lewm/pusht."""
     dataset: Path | None = None
     """A file from `tempo collect`. By default runs/TASK.h5, and at full size simulated episodes."""
     out: Path | None = None
@@ -35,20 +36,23 @@ class Command:
     hardware: Hardware = field(default_factory=Hardware)
 
     def task_defaults(self) -> "Command":
-        if self.size == "full":
+        if self._size() == "full":
             return Command()
         return Command(
             schedule=Schedule(online_rounds=online_rounds_for(resolve(self.task).task.name, ROUNDS))
         )
 
+    def _size(self) -> str:
+        return size_at(self.model, self.size) if self.model else self.size
+
     def run(self, command: str) -> None:
-        task, full = task_name(self.task), self.size == "full"
+        task, full = task_name(self.task), self._size() == "full"
         model = self.model or (f"lewm/{task}" if full else str(default_world_model(task, "lewm")))
         if self.model is None and not full and not Path(model).exists():
             raise InputError(f"There is no world model at {model}. Run `tempo train`, or give --model.")
         name = Path(model).name
         out = self.out or RUNS / (name.removesuffix("-model") if name.endswith("-model") else f"{name}-fit")
-        self.hardware.limit_threads(self.size)
+        self.hardware.limit_threads(self._size())
         fit_agent(
             model,
             self.dataset or (None if full else default_dataset(self.task)),

@@ -42,6 +42,10 @@ class Command(evaluate.Command):
         require_choice("model for --task all", self.model or "lewm", ["lewm", "pldm"])
         if self.arm or self.env.dataset or self.overwrite:
             raise InputError("--task all takes no --arm, --dataset or --overwrite. Name one task for those.")
+        if self.size != "compact":
+            raise InputError(
+                "--task all runs the compact agents, since few tasks have others. Name one task."
+            )
         asked = [SPELLINGS.get(shift, shift) for shift in self.shift]
         for shift in asked:
             require_choice(

@@ -27,7 +27,7 @@ class Shared:
     dataset: Path | None = None
     """A file from `tempo collect`. By default runs/TASK.h5."""
     out: Path | None = None
-    """The folder to write. By default runs/OBJECTIVE-TASK-model, or runs/OBJECTIVE-TASK-full-model."""
+    """The folder to write. By default runs/OBJECTIVE-TASK-model, with -full and any other seed after TASK."""
     overwrite: bool = False
     """Replace the folder if it holds a model."""
     hardware: Hardware = field(default_factory=Hardware)
@@ -40,12 +40,12 @@ class Shared:
         task = file.record.get("task", file.path.stem)
         if self.task is not None and resolve(self.task).task.name != task:
             raise InputError(f"{self.dataset} holds episodes of {task}, not of {self.task}.")
-        out = self.out or default_world_model(f"{task}-full" if full else task, recipe.objective)
+        seed = f"-seed{recipe.seed}" if recipe.seed != type(recipe).seed else ""  # seeds train side by side
+        out = self.out or default_world_model(task + "-full" * full + seed, recipe.objective)
         self.hardware.limit_threads(self.size)
         device, provenance = self.hardware.device, {"command": command}
         train(file.path, out, recipe, device=device, overwrite=self.overwrite, provenance=provenance)
         flags = ["--task", self.task or task.lower(), "--model", str(out), "--dataset", str(self._dataset())]
-        flags += ["--size", "full"] if full else []
         if os.environ.get("RANK", "0") == "0":
             print(f"Wrote {out}. To make an agent of it: tempo fit {shlex.join(flags)}")
 

@@ -38,8 +38,12 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
         yield f"Objective: SIGReg has weight {sigreg:g}; LeWM has {Recipe.sigreg_weight}."
     if train.get("keypoint_noise"):
         yield "Training: noise was added to the encoder's keypoints; the paper's encoder has none."
+    if train.get("subtract_scenery"):
+        yield "Encoder: it subtracts the data's median frame from each frame; the paper's does not."
     if train.get("rollout_steps"):
         yield "Training: the predictor went on alone, on three-block rollouts; the paper has no such stage."
+    if train.get("action_noise"):
+        yield "Training: noise was added to that stage's actions."
     if data and data.get("detour_share"):
         yield f"Expert: careless moves interrupt it in {data['detour_share']:.0%} of the training episodes."
     if fit.get("frames"):

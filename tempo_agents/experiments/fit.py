@@ -1,11 +1,15 @@
 """From a trained world model to an agent: the offline schedule, then the online rounds."""
 
+import logging
+import math
 import shutil
+import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
 from tempo_agents.agent import TempoAgent
@@ -25,6 +29,8 @@ from tempo_datasets import InputError
 from tempo_datasets.errors import require_whole
 from tempo_datasets.files import PathLike, atomic, require_free, resumable
 from tempo_envs.registry import resolve
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -109,6 +115,8 @@ def fit_agent(
             }
             history = {"task": scenario.task.name, "train": stored.provenance.get("train", {}), "fit": record}
             agent = TempoAgent(replace(parts, provenance=history), settings, frozen.device, str(out))
+            if agent.size == "full" and schedule.online_rounds:
+                _say_how_long(agent, schedule)
             record["round_success"] = learn_online(
                 agent,
                 scenario.env_id,
@@ -122,3 +130,14 @@ def fit_agent(
             write_agent(draft, agent.parts, settings)
             shutil.copytree(work / "tensorboard", draft / "tensorboard")
     return agent
+
+
+def _say_how_long(agent: TempoAgent, schedule: Schedule) -> None:
+    size, began = agent.env_kwargs["image_size"], time.perf_counter()
+    agent.plan(*np.zeros((2, size, size, 3), np.uint8))
+    plans = 2 * (schedule.offset or 0) / (agent.settings.execute * agent.world_model.action_block)
+    seconds = (time.perf_counter() - began) * plans * schedule.online_rounds * schedule.round_episodes
+    logger.warning(
+        "The online rounds will take up to %d min. --preset fast or fewer --online-rounds take less.",
+        math.ceil(seconds / 60),
+    )

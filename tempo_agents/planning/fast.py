@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,9 +21,9 @@ class FastCEM:
 
     @classmethod
     def in_place_of(cls, paper: CEM, action_dim: int) -> "FastCEM":
-        """For the paper's 300 x 30, populations from 120 down to 40 in 14 iterations."""
-        elites, rounds = math.ceil(paper.elites / 3), math.ceil(paper.iterations * 0.45)
-        sizes = paper.samples * torch.logspace(math.log10(0.4), math.log10(0.4 / 3), rounds)
+        """For the paper's 300 x 30, populations from 110 down to 45 in 9 iterations, with 8 elites."""
+        elites, rounds = math.ceil(paper.elites / 4), math.ceil(paper.iterations * 9 / 30)
+        sizes = paper.samples / 300 * np.geomspace(110, 45, rounds)
         return cls(action_dim, tuple(max(elites, round(size)) for size in sizes.tolist()), elites)
 
     def __call__(

@@ -11,6 +11,7 @@ from torch import Tensor
 from tempo_agents.planning.costs import Cost
 from tempo_agents.planning.episode import EpisodeMemory
 from tempo_agents.planning.settings import Settings
+from tempo_agents.world_models.large import LargeModel
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.errors import InputError
@@ -18,6 +19,7 @@ from tempo_datasets.errors import InputError
 # Kernels round differently at different shapes, and CEM amplifies that. So the model only ever sees this
 # many envs, padded if need be, and a plan cannot depend on what else is in the batch.
 CHUNK = {"cpu": 1, "cuda": 16, "mps": 16}
+LARGE_MODEL_CHUNK = {"cpu": 1, "cuda": 4, "mps": 1}  # padding costs far more here
 T = TypeVar("T")
 
 
@@ -99,7 +101,9 @@ class Planner:
 
     def _chunks(self, items: Sequence[T]) -> Iterator[tuple[list[T], int]]:
         """Chunks padded with their last item, each with the number of real items in it."""
-        size = CHUNK[self._model.device.type]
+        size = (LARGE_MODEL_CHUNK if isinstance(self._model.model, LargeModel) else CHUNK)[
+            self._model.device.type
+        ]
         for first in range(0, len(items), size):
             chunk = list(items[first : first + size])
             yield chunk + chunk[-1:] * (size - len(chunk)), len(chunk)

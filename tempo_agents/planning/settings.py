@@ -35,7 +35,7 @@ class SearchSettings:
     clip: bool = False
     """Clip candidates to the action bounds during the search. Executed actions are always clipped."""
     preset: str = "paper"
-    """paper, or fast: a search that scores about a ninth of samples x iterations."""
+    """paper, or fast: a search that scores about a fourteenth of samples x iterations."""
     bf16: bool = False
     """Predict in bfloat16, which is for GPUs. It changes the plans a little."""
 

@@ -16,7 +16,7 @@ from tempo_agents.metric.buffer import median_displacement
 from tempo_agents.metric.learner import OFFLINE_STEPS
 from tempo_agents.pretrained.episodes import Drawn, Episodes, Simulated, describe, draw
 from tempo_agents.pretrained.parts import Parts
-from tempo_agents.world_models import FullWorldModel
+from tempo_agents.world_models.large import LargeModel
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets import InputError
 from tempo_datasets.actions import ActionStats
@@ -44,8 +44,12 @@ def fit_offline(
     require_whole(1, kappa=kappa, max_gap=max_gap, frames=1 if frames is None else frames)
     if max_gap < kappa:
         raise InputError(f"max_gap={max_gap} must be at least kappa={kappa}.")
-    full = model.model if isinstance(model.model, FullWorldModel) else None
+    full = model.model if isinstance(model.model, LargeModel) else None
     frames = frames or (FULL_SIZE_FRAMES if full else None)
+    if frames and (kappa % model.model.action_block):
+        raise InputError(
+            f"kappa must be a multiple of the model's block of {model.model.action_block} steps."
+        )
     data, drawn = describe(episodes), draw(episodes, kappa, seed, frames, model.model.action_block)
     tracks, actions = _encode(model, drawn, full)
     bounds = data.get("action_bounds") if action_space is None else [action_space.low, action_space.high]
@@ -53,7 +57,7 @@ def fit_offline(
     if full:  # the search is in the scale that the model was trained in
         if full.action_std.isnan().any():
             full.set_scaler(action_stats.mean, action_stats.std)
-        mean, std = (one[: full.config.action_dim].tolist() for one in (full.action_mean, full.action_std))
+        mean, std = (one[: full.action_dim].tolist() for one in (full.action_mean, full.action_std))
         action_stats = replace(action_stats, mean=mean, std=std)
 
     with torch.random.fork_rng(devices=[]):
@@ -74,15 +78,15 @@ def fit_offline(
     return Parts(model.model, metric, action_stats, tracks, {"task": data.get("task"), "fit": fit})
 
 
-def _encode(model: FrozenModel, drawn: Drawn, full: FullWorldModel | None) -> tuple[list[Track], np.ndarray]:
+def _encode(model: FrozenModel, drawn: Drawn, full: LargeModel | None) -> tuple[list[Track], np.ndarray]:
     tracks: list[Track] = []
     actions, began = [], time.perf_counter()
     with tqdm(desc="encode", total=drawn.frames, unit="frame", disable=None, leave=False) as bar:
         for episode in drawn.episodes:
-            if full and episode.actions.shape[1] != full.config.action_dim:
+            if full and episode.actions.shape[1] != full.action_dim:
                 raise InputError(
-                    f"The model takes actions of {full.config.action_dim} axes, and the episodes have "
-                    f"{episode.actions.shape[1]}. Give the task or the data that it was trained on."
+                    f"The model takes actions of {full.action_dim} axes, and the episodes have "
+                    f"{episode.actions.shape[1]}. Give the task, the data and the scaler of its training."
                 )
             batches = np.split(episode.frames, range(ENCODE_BATCH, len(episode.frames), ENCODE_BATCH))
             latents = torch.cat([model.encode(batch).cpu() for batch in batches])

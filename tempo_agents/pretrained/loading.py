@@ -17,8 +17,8 @@ from tempo_agents.pretrained.parts import Parts
 from tempo_agents.pretrained.sources import read_source
 from tempo_agents.pretrained.storage import Stored, read_agent, write_agent
 from tempo_agents.world_models import FullWorldModel, WorldModel
-from tempo_agents.world_models.checkpoints import MODEL_FOLDER
-from tempo_agents.world_models.protocol import FrozenModel, weights_hash
+from tempo_agents.world_models.checkpoints import MODEL_FOLDER, pack_world_model
+from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import PathLike, atomic, digest
 
@@ -75,7 +75,9 @@ def _cached_fit(stored: Stored, episodes: Episodes | Simulated, device: torch.de
     if task is not None and data.get("task", task) != task:
         raise InputError(f"The data set is of {data['task']}, and the model of {task}. Give data of {task}.")
     schedule = version("tempo-agents"), fitting.FULL_SIZE_FRAMES, fitting.OFFLINE_STEPS
-    folder = cache_folder("agents") / digest([weights_hash(stored.world_model), task, data, schedule])[:32]
+    folder = (
+        cache_folder("agents") / digest([pack_world_model(stored.world_model)[0], task, data, schedule])[:32]
+    )
     lock = FileLock(f"{folder}.lock")
     try:
         lock.acquire(blocking=False)
@@ -87,7 +89,7 @@ def _cached_fit(stored: Stored, episodes: Episodes | Simulated, device: torch.de
             parts = _fit(stored, episodes, device, seed=0)
             with atomic(folder, overwrite=False, folder=MODEL_FOLDER) as draft:
                 write_agent(draft, parts, Settings())
-            logger.warning("The agent is kept in %s, so later calls start at once.", folder)
+            logger.warning("The agent is kept in %s for later calls.", folder)
     finally:
         lock.release()
     cached = read_agent(folder).parts

@@ -1,5 +1,7 @@
 """How the shipped agents are made. A task is listed only where it departs from the shared settings."""
 
+from dataclasses import replace
+
 from tempo_agents.world_models.recipe import Recipe
 from tempo_envs.collection import Collection
 
@@ -9,9 +11,9 @@ _COLLECTIONS = {
     "Reacher": Collection(episodes=800, render_quality="light"),
     "PointMazeMedium": Collection(episodes=600, render_quality="light", detour_share=0.3),
     "PointMazeLarge": Collection(episodes=600, image_size=64, render_quality="light", detour_share=0.3),
-    "AntUMaze": Collection(episodes=1500, image_size=64, render_quality="light", detour_share=0.5),
+    "AntUMaze": Collection(episodes=1500, image_size=64, render_quality="light", detour_share=0.8),
     "Cube": Collection(episodes=900, image_size=64, render_quality="light", detour_share=0.7),
-    "Scene": Collection(episodes=700, image_size=64, render_quality="light", detour_share=0.7),
+    "Scene": Collection(episodes=600, image_size=64, render_quality="light", detour_share=0.7),
 }
 _SMALL_THINGS = Recipe(
     steps=2000,
@@ -28,7 +30,7 @@ _RECIPES = {
     "Reacher": Recipe(rollout_steps=5000),
     "PointMazeMedium": Recipe(keypoint_noise=0.03, rollout_steps=5000),
     "PointMazeLarge": Recipe(model_image_size=64, keypoint_noise=0.02, rollout_steps=5000),
-    "AntUMaze": _SMALL_THINGS,
+    "AntUMaze": replace(_SMALL_THINGS, steps=1500, rollout_steps=8000, action_noise=0.5),
     "Cube": _SMALL_THINGS,
     "Scene": _SMALL_THINGS,
 }

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from tempo_agents.planning.settings import Settings
-from tempo_agents.pretrained.names import locate
+from tempo_agents.pretrained.names import MAKEABLE, locate
 from tempo_agents.pretrained.published import PUBLISHED, download
 from tempo_agents.pretrained.storage import Stored, read_agent
 from tempo_agents.world_models import FullWorldModel, WorldModel, checkpoints, foreign
 from tempo_datasets.errors import InputError, require_choice
-from tempo_datasets.files import PathLike, file_digest
+from tempo_datasets.files import PathLike, file_digest, read_record
 from tempo_envs.registry import resolve
 
 logger = logging.getLogger(__name__)
@@ -36,6 +36,18 @@ def read_source(
     if task is not None and trained_on not in (None, resolve(task).task.name):
         raise InputError(f"{source} was trained on {trained_on}, not on {task}. Set the task to match.")
     return stored
+
+
+def size_at(source: str, size: str) -> str:
+    """`size` for a name, and for a path that of the model there, without loading it."""
+    path = Path(source)
+    if source in MAKEABLE or size != "compact" or not path.exists():
+        return size
+    if is_foreign(path):
+        return "full"
+    record = read_record(path / checkpoints.CONFIG, checkpoints.FORMAT, checkpoints.FORMAT_VERSION)
+    with checkpoints.strictly(path):
+        return "full" if record["world_model"]["size"] == "full" else size
 
 
 def is_foreign(path: Path) -> bool:

@@ -18,5 +18,5 @@ class Dense:
         if self._packed is None or torch.is_autocast_enabled("cpu") or not torch.backends.mkldnn.enabled:
             product = nn.functional.linear(rows, self.weight, self.bias)
             return nn.functional.gelu(product) if self.gelu else product
-        after = ("gelu", [], "none") if self.gelu else ("none", [], "")
+        after: tuple[str, list[float], str] = ("gelu", [], "none") if self.gelu else ("none", [], "")
         return torch.ops.mkldnn._linear_pointwise(rows, self._packed, self.bias, *after)

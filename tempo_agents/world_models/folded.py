@@ -100,7 +100,7 @@ class FoldedPredictor:
         return FoldedPredictor, ()  # packed weights cannot be copied
 
     def rollout(
-        self, predictor: Any, project: nn.Module, latents: Tensor, actions: Tensor, samples: int, context: int
+        self, predictor: Any, project: nn.Module, latents: Tensor, actions: Tensor, samples: int
     ) -> Tensor:
         """`(B, C, D)` latents, and a row of `actions` for each token, to the `(B, S, H, D)` path."""
         (batch, seen, _), transformer = latents.shape, predictor.transformer
@@ -108,7 +108,7 @@ class FoldedPredictor:
         terms = [layer.terms(conditions) for layer in layers]
         path = [*latents[:, :-1].unbind(1), latents[:, -1].repeat_interleave(samples, 0)]
         while (end := sum(map(len, path))) <= len(actions):
-            window = path[-context:]
+            window = path[-predictor.num_frames :]
             sizes = [len(rows) for rows in window]
             placed = [rows + place for rows, place in zip(window, predictor.pos_embedding[0], strict=False)]
             x = transformer.input_proj(torch.cat(placed))

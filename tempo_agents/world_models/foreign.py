@@ -43,6 +43,9 @@ def read_checkpoint(weights: Path) -> FullWorldModel:
         described = described.get("model", described)  # some scripts save the whole training config
         kind, predictor = described["_target_"].rpartition(".")[2], described["predictor"]
         heads = predictor["heads"]
+        activations = [
+            (described.get(part) or {}).get("act_fn", "GELU") for part in ("projector", "pred_proj")
+        ]
     except (OSError, ValueError, KeyError, AttributeError, TypeError) as error:
         raise InputError(
             f"{config} is missing or does not describe a model ({error!r}). "
@@ -50,6 +53,8 @@ def read_checkpoint(weights: Path) -> FullWorldModel:
         ) from error
     if kind not in ("LeWM", "PLDM"):
         raise InputError(f"{config} describes a {kind}, not a LeWM or a PLDM. Wrap it in SwmWorldModel.")
+    if not all("GELU" in str(one) for one in activations):
+        raise InputError(f"{config} gives a projector another act_fn than GELU. Wrap it in SwmWorldModel.")
     return model_from(weights, heads)
 
 

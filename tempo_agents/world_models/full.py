@@ -1,8 +1,6 @@
 """The paper's world model: LeWM's and PLDM's architecture, with the published weights' tensor names."""
 
-import math
 import warnings
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from types import ModuleType
 
@@ -11,6 +9,7 @@ from torch import Tensor, nn
 
 from tempo_agents.world_models.compact import CompactConfig, KeypointEncoder
 from tempo_agents.world_models.folded import FoldedPredictor
+from tempo_agents.world_models.large import LargeModel
 from tempo_agents.world_models.protocol import shrunk
 from tempo_agents.world_models.vit import HEAD_WIDTH, VisionTransformer, imagenet_pixels
 from tempo_datasets.errors import InputError, require_between, require_choice, require_whole
@@ -60,18 +59,13 @@ def swm_modules() -> ModuleType:
     return module
 
 
-class FullWorldModel(nn.Module):
-    """`context_length` may be lowered, to plan from fewer frames than the predictor learned from."""
-
-    reads_short_history = True  # a causal predictor has learned to go on from one frame, and from two
-    action_mean: Tensor
-    action_std: Tensor
+class FullWorldModel(LargeModel):
+    """`context_length` may be lowered, to plan from fewer real frames. Predictions then fill the window."""
 
     def __init__(self, config: FullConfig) -> None:
-        super().__init__()
+        super().__init__(config.action_dim, config.action_block, config.context_length)
         swm, latent, block_width = swm_modules(), config.latent_dim, config.action_block * config.action_dim
         self.config = config
-        self.context_length, self.action_block = config.context_length, config.action_block
         self.encoder: nn.Module
         if config.encoder == "vit":
             features = config.encoder_width
@@ -96,20 +90,7 @@ class FullWorldModel(nn.Module):
             dropout=config.dropout,
         )
         self.pred_proj = swm.MLP(latent, config.projector_width, latent, norm)
-        self.register_buffer("action_mean", torch.zeros(block_width))
-        self.register_buffer("action_std", torch.ones(block_width))
         self._folded = FoldedPredictor()
-
-    def set_scaler(self, mean: Sequence[float], std: Sequence[float]) -> None:
-        """The mean and spread of each axis of the actions that the model learned from."""
-        axes = self.config.action_dim
-        if not (len(mean) == len(std) == axes and all(map(math.isfinite, [*mean, *std])) and min(std) > 0):
-            raise InputError(
-                f"This model needs a mean and a spread above 0 for each of {axes} action axes, "
-                f"got {list(mean)} and {list(std)}. Is it a model of this task?"
-            )
-        self.action_mean.copy_(torch.tensor([*mean] * self.action_block))
-        self.action_std.copy_(torch.tensor([*std] * self.action_block))
 
     def features(self, frames: Tensor) -> Tensor:
         """What the projector reads, for `(N, H, W, 3)` frames. No frame sways another's."""
@@ -122,7 +103,7 @@ class FullWorldModel(nn.Module):
 
     def embed(self, blocks: Tensor) -> Tensor:
         """`(N, T, A)` action blocks, in the env's units, to `(N, T, D)`."""
-        return self.action_encoder((blocks - self.action_mean) / self.action_std)
+        return self.action_encoder(self.standardise(blocks))
 
     def predict(self, latents: Tensor, actions: Tensor) -> Tensor:
         """The latent after each of `(N, T, D)` latents, given the embedded action that leaves each."""
@@ -135,9 +116,7 @@ class FullWorldModel(nn.Module):
             [past_actions.transpose(0, 1).flatten(0, 1), candidates.movedim(2, 0).flatten(0, 2)]
         )
         actions = self.embed(blocks[None])[0]
-        return self._folded.rollout(
-            self.predictor, self.pred_proj, latents, actions, candidates.shape[1], self.context_length
-        )
+        return self._folded.rollout(self.predictor, self.pred_proj, latents, actions, candidates.shape[1])
 
     def _plain_rollout(self, latents: Tensor, past_actions: Tensor, candidates: Tensor) -> Tensor:
         """Slower, but it has gradients."""
@@ -147,6 +126,6 @@ class FullWorldModel(nn.Module):
             torch.cat([past_actions.repeat_interleave(samples, 0), candidates.flatten(0, 1)], 1)
         )
         for end in range(seen, actions.shape[1] + 1):
-            window = slice(max(0, end - self.context_length), end)
+            window = slice(max(0, end - self.config.context_length), end)
             path = torch.cat([path, self.predict(path[:, window], actions[:, window])[:, -1:]], 1)
         return path[:, seen:].unflatten(0, (-1, samples))

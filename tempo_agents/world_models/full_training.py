@@ -69,7 +69,13 @@ def train_full_size(
         len(actions.mean), **{"encoder": recipe.encoder, "image_size": size, **(architecture or {})}
     )
     stream = ClipStream(
-        file, recipe.batch_size, config.image_size, config.context_length, config.action_block, recipe.seed
+        file,
+        recipe.batch_size,
+        config.image_size,
+        config.context_length,
+        config.action_block,
+        recipe.seed,
+        round(recipe.pool_gib * 2**30),
     )
     steps = recipe.steps or max(1, recipe.epochs * stream.clips // recipe.batch_size)
     record = {

@@ -37,6 +37,8 @@ class Recipe:
     """Units in each of the predictor's two hidden layers."""
     rollout_steps: int = 0
     """Further gradient steps for the predictor alone, on three-block rollouts with the encoder frozen."""
+    action_noise: float = 0.0
+    """Noise on that stage's planned actions, in spreads. It blunts cues that a search would exploit."""
     single_scene_batches: bool = False
     """Draw each batch from one scene, so that the regulariser cannot be met by telling scenes apart."""
 
@@ -47,6 +49,7 @@ class Recipe:
         require_whole(0, seed=self.seed, rollout_steps=self.rollout_steps)
         require_between(0, math.inf, learning_rate=self.learning_rate, weight_decay=self.weight_decay)
         require_between(0, math.inf, sigreg_weight=self.sigreg_weight, keypoint_noise=self.keypoint_noise)
+        require_between(0, math.inf, action_noise=self.action_noise)
 
     @property
     def loss_weights(self) -> dict[str, float]:
@@ -79,6 +82,8 @@ class FullRecipe:
     """Seeds the first weights and the order of clips. The paper has 42, 43 and 44."""
     sigreg_weight: float = 0.09
     """The weight of SIGReg in LeWM's objective."""
+    pool_gib: float = 2.0
+    """GiB of frames that clips are shuffled within, over all processes. More mixes more episodes."""
     encoder: str = "vit"
     """vit, or compact: the full-size predictor on 32 px keypoints, which a CPU can train."""
 
@@ -88,7 +93,7 @@ class FullRecipe:
         require_whole(2, batch_size=self.batch_size)
         require_whole(0, seed=self.seed)
         require_between(0, math.inf, learning_rate=self.learning_rate, weight_decay=self.weight_decay)
-        require_between(0, math.inf, sigreg_weight=self.sigreg_weight)
+        require_between(0, math.inf, sigreg_weight=self.sigreg_weight, pool_gib=self.pool_gib)
 
     @property
     def loss_weights(self) -> dict[str, float]:

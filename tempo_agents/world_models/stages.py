@@ -40,7 +40,10 @@ def rollout_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Sta
         # Some clips begin as the agent's episodes do, with the first frame held still.
         held = round(EPISODE_START_SHARE * ROLLOUT_BATCH)
         rows[:held, : context - 1], blocks[:held, : context - 1] = rows[:held, context - 1, None].clone(), 0
-        latents = table[rows]
-        return {"total": rollout_error(model, latents, blocks.to(device))}, latents
+        latents, blocks = table[rows], blocks.to(device)
+        if recipe.action_noise:
+            planned = blocks[:, context - 1 :]
+            planned += recipe.action_noise * model.action_std * torch.randn_like(planned)
+        return {"total": rollout_error(model, latents, blocks)}, latents
 
     return Stage("rollout", recipe.rollout_steps, model.predictor, losses)

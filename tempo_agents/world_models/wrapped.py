@@ -6,23 +6,20 @@ from importlib.util import find_spec
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from tempo_agents.world_models.large import LargeModel
 from tempo_agents.world_models.protocol import shrunk
 from tempo_agents.world_models.vit import imagenet_pixels
 from tempo_datasets.errors import InputError
 
 
-class SwmWorldModel(nn.Module):
+class SwmWorldModel(LargeModel):
     """The model must read ImageNet-normalised `pixels` alone, and give one vector a frame as `emb`.
 
     Args:
         action_mean, action_std: The scaler that it was trained with, a number for each axis of the action.
     """
-
-    reads_short_history = True
-    action_mean: Tensor
-    action_std: Tensor
 
     def __init__(
         self,
@@ -34,13 +31,11 @@ class SwmWorldModel(nn.Module):
         context_length: int = 3,
         action_block: int = 5,
     ) -> None:
-        super().__init__()
+        super().__init__(len(action_mean), action_block, context_length)
         if not all(hasattr(model, call) for call in ("encode", "rollout")):
             raise InputError(f"A {type(model).__name__} lacks stable-worldmodel's encode and rollout.")
         self.model, self.image_size = model, image_size
-        self.context_length, self.action_block = context_length, action_block
-        self.register_buffer("action_mean", torch.tensor([*action_mean] * action_block).float())
-        self.register_buffer("action_std", torch.tensor([*action_std] * action_block).float())
+        self.set_scaler(action_mean, action_std)
         # Their main branch takes past actions apart. The PyPI wheel takes them ahead of the candidates.
         self._history_apart = find_spec("stable_worldmodel.planning") is not None
 
@@ -52,9 +47,9 @@ class SwmWorldModel(nn.Module):
     def rollout(self, latents: Tensor, past_actions: Tensor, candidates: Tensor) -> Tensor:
         batch, samples, horizon, _ = candidates.shape
         past = past_actions[:, None].expand(-1, samples, -1, -1)
-        past, future = ((blocks - self.action_mean) / self.action_std for blocks in (past, candidates))
+        past, future = self.standardise(past), self.standardise(candidates)
         # Their rollout starts from frames, so it gets empty ones and an encoder that knows the answer.
-        model = copy.copy(self.model)
+        model = copy.copy(getattr(self.model, "_orig_mod", self.model))  # a compiled one passes writes on
         model.encode = lambda info: {**info, "emb": latents}
         info = {"pixels": latents.new_empty(batch, samples, latents.shape[1], 3, 0, 0)}
         if self._history_apart:

@@ -1,5 +1,6 @@
 """Ant U-maze: D4RL's ant, as OGBench ships it, in Gymnasium-Robotics' U-shaped maze, seen from above."""
 
+from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
@@ -14,6 +15,7 @@ from tempo_envs.tasks.mujoco_tasks.physics import MujocoSimulator, Physics
 
 SUCCESS_DISTANCE, LEAST_GOAL_DISTANCE, UPRIGHT = 0.5, 1.0, 0.5  # the last is the cosine of the torso's lean
 ACTION_REPEAT, EXPERT_NOISE = 5, 0.2
+DETOUR_NOISE, LIMP = (0.1, 0.6), 0.3
 CELL, WALL_HEIGHT, WALL_COLOUR = 4.0, 2.0, (0.3, 0.2, 0.1, 1.0)
 CORRIDOR = CELL * np.array([(-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1)])
 SPREAD = 0.8  # of starts and targets around the middle of a cell
@@ -87,11 +89,18 @@ class AntUMaze(MujocoSimulator):
         here, there = (np.linalg.norm(CORRIDOR - point, axis=1).argmin() for point in (at, self._target))
         aim = self._target if here == there else CORRIDOR[here + np.sign(there - here)]
         forward, left = (aim - at) @ _torso(self._state)[:2, :2]
+        return self._stride(np.arctan2(left, forward)) + rng.normal(0, EXPERT_NOISE, 8)
+
+    def detour(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """A weak, limping trot in any direction. Uniform actions would not show what half a trot does."""
+        bearing, noise = rng.uniform(-np.pi, np.pi), rng.uniform(*DETOUR_NOISE)
+        strengths = rng.uniform(0, 1.2) + rng.normal(0, LIMP, 8)
+        while True:
+            yield strengths * self._stride(bearing).clip(-1, 1) + rng.normal(0, noise, 8)
+
+    def _stride(self, bearing: float) -> np.ndarray:
         self._strides += 1
-        torques = self.gait.torques(
-            self._strides, np.arctan2(left, forward), self._state[7:15], self._state[21:]
-        )
-        return torques[JOINT_OF_ACTION] + rng.normal(0, EXPERT_NOISE, 8)
+        return self.gait.torques(self._strides, bearing, self._state[7:15], self._state[21:])[JOINT_OF_ACTION]
 
 
 def _anywhere(rng: np.random.Generator) -> np.ndarray:
