@@ -1,3 +1,5 @@
+from itertools import islice
+
 import gymnasium as gym
 import mujoco
 import numpy as np
@@ -82,3 +84,14 @@ def test_windows_pass_the_filters_and_too_short_an_offset_says_so(monkeypatch):
     monkeypatch.setattr("tempo_envs.windows.MAX_DRAWS", 5)
     with pytest.raises(ValueError, match="filters of AntUMaze"):
         gym.make("tempo/AntUMaze-v0", goal_offset=1).reset(seed=0)
+
+
+def test_detours_go_from_standing_to_trotting():
+    ant, distances = gym.make("tempo/AntUMaze-v0").unwrapped, []
+    for seed in range(20):
+        ant.begin(seed)
+        start = ant.state()[:2]
+        for action in islice(ant.detour(np.random.default_rng(seed)), 19):
+            ant.advance(action.clip(-1, 1))
+        distances.append(np.linalg.norm(ant.state()[:2] - start))
+    assert min(distances) < 0.3 and max(distances) > 1

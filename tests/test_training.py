@@ -135,6 +135,17 @@ def test_with_the_scenery_subtracted_a_model_sees_only_what_moves(dataset, tmp_p
     assert changed.min() > 0 and changed.max() < 0.1
 
 
+def test_action_noise_reaches_only_the_planned_blocks(dataset, tmp_path, monkeypatch):
+    steps = interrupt_call(monkeypatch, stages, "rollout_error", 0)
+    for noise in (0, 0.5):
+        train_world_model(
+            dataset.path, tmp_path / f"{noise}", replace(TINY, rollout_steps=1, action_noise=noise)
+        )
+    (model, _, plain), (_, _, noisy) = steps
+    added = (noisy - plain) / model.action_std
+    assert not added[:, :2].any() and added[:, 2:].std().item() == pytest.approx(0.5, rel=0.05)
+
+
 def test_the_rollout_stage_teaches_the_predictor_alone_and_resumes(dataset, tmp_path, monkeypatch):
     monkeypatch.setattr(optimisation, "CHECKPOINT_EVERY", 20)
     recipe = replace(TINY, rollout_steps=60)

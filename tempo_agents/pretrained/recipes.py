@@ -30,7 +30,7 @@ _RECIPES = {
     "Reacher": Recipe(rollout_steps=5000),
     "PointMazeMedium": Recipe(keypoint_noise=0.03, rollout_steps=5000),
     "PointMazeLarge": Recipe(model_image_size=64, keypoint_noise=0.02, rollout_steps=5000),
-    "AntUMaze": replace(_SMALL_THINGS, steps=1500, rollout_steps=8000, action_noise=0.5),
+    "AntUMaze": replace(_SMALL_THINGS, steps=1500, rollout_steps=3000, action_noise=1.2),
     "Cube": _SMALL_THINGS,
     "Scene": _SMALL_THINGS,
 }
