@@ -1,4 +1,5 @@
 import json
+import logging
 import runpy
 import signal
 import subprocess
@@ -72,6 +73,12 @@ def test_shifts_on_all_tasks_covers_those_that_have_the_shift_and_resumes(in_tmp
     last = {path.name: Results.load(path).rows()[-1] for path in (in_tmp / "runs/shifts").iterdir()}
     assert set(last) == {"tworoom", "pusht"}
     assert (last["tworoom"]["model"], last["pusht"]["arm"]) == ("pldm/tworoom", "random")
+
+
+def test_a_line_is_said_once_when_a_library_has_set_up_logging(monkeypatch, capsys):
+    monkeypatch.setattr(logging.getLogger(), "handlers", [logging.StreamHandler()])
+    assert main(["evaluate", *SMALL]) == 0
+    assert capsys.readouterr().err.count("is a compact model") == 1
 
 
 def test_ctrl_c_inside_a_finaliser_still_stops_the_command(monkeypatch, capsys):

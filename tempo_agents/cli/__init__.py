@@ -41,6 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger, handler = logging.getLogger("tempo_agents"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
+    logger.propagate = False  # dm_control gives the root logger a handler, which would say each line again
     try:
         with _stoppable():
             run_command(argv)
@@ -52,6 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         logger.removeHandler(handler)
+        logger.propagate = True
     return 0
 
 
