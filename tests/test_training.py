@@ -132,7 +132,7 @@ def test_with_the_scenery_subtracted_a_model_sees_only_what_moves(dataset, tmp_p
     scenery = read_agent(tmp_path / "model").world_model.encoder.scenery.numpy()
     frames = np.concatenate([episode.frames for episode in dataset.read(dataset.indices("eval"))])
     changed = (frames != scenery).any(-1).mean((1, 2))
-    assert changed.min() > 0 and changed.max() < 0.1
+    assert changed.min() > 0 and changed.max() < 0.15  # the dot, with its faint rim, covers a tenth
 
 
 def test_action_noise_reaches_only_the_planned_blocks(dataset, tmp_path, monkeypatch):
