@@ -40,6 +40,7 @@ def test_a_shipped_agent_is_small_and_says_how_it_was_made(name, caplog):
     assert sum(path.stat().st_size for path in (WEIGHTS / name).iterdir()) <= 1_300_000
     assert history["train"]["objective"] == name.split("/")[0]
     assert history["online_episodes"] == 50 * online_rounds_for(history["task"], 8)
+    assert history["online_episodes"] == (50 if history["task"] in ("AntUMaze", "Cube", "Scene") else 400)
     commands = [history["train"]["data"]["command"], history["train"]["command"], history["fit"]["command"]]
     assert [command.split()[1] for command in commands] == ["collect", "train", "fit"]
     line, *label = caplog.messages

@@ -91,7 +91,7 @@ class Command:
         require_whole(0, first_window=self.first_window)
         windows = window_indices(range(self.first_window, self.first_window + self.windows))
         require_free(out, self.overwrite, RESULT_FOLDER)
-        self.hardware.limit_threads(size_at(self.model, self.size) if self.model else self.size)
+        self.hardware.limit_threads(size_at(self.model, self.size))
         usual = default_workers() if resolve(self.task).task.slow_frames else 1
         workers = usual if self.workers is None else self.workers
         conditions = [Condition.of(self.task, {**asdict(self.env), **cell}) for cell in cells]

@@ -36,23 +36,21 @@ class Command:
     hardware: Hardware = field(default_factory=Hardware)
 
     def task_defaults(self) -> "Command":
-        if self._size() == "full":
+        if size_at(self.model, self.size) == "full":
             return Command()
         return Command(
             schedule=Schedule(online_rounds=online_rounds_for(resolve(self.task).task.name, ROUNDS))
         )
 
-    def _size(self) -> str:
-        return size_at(self.model, self.size) if self.model else self.size
-
     def run(self, command: str) -> None:
-        task, full = task_name(self.task), self._size() == "full"
+        size = size_at(self.model, self.size)
+        task, full = task_name(self.task), size == "full"
         model = self.model or (f"lewm/{task}" if full else str(default_world_model(task, "lewm")))
         if self.model is None and not full and not Path(model).exists():
             raise InputError(f"There is no world model at {model}. Run `tempo train`, or give --model.")
         name = Path(model).name
         out = self.out or RUNS / (name.removesuffix("-model") if name.endswith("-model") else f"{name}-fit")
-        self.hardware.limit_threads(self._size())
+        self.hardware.limit_threads(size)
         fit_agent(
             model,
             self.dataset or (None if full else default_dataset(self.task)),

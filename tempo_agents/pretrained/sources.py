@@ -38,10 +38,9 @@ def read_source(
     return stored
 
 
-def size_at(source: str, size: str) -> str:
-    """`size` for a name, and for a path that of the model there, without loading it."""
-    path = Path(source)
-    if source in MAKEABLE or size != "compact" or not path.exists():
+def size_at(source: str | None, size: str) -> str:
+    """For a path, the size of the model there, without loading it. Otherwise `size`."""
+    if not source or source in MAKEABLE or size != "compact" or not (path := Path(source)).exists():
         return size
     if is_foreign(path):
         return "full"

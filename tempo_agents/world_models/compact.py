@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from tempo_agents.world_models.protocol import shrunk
+from tempo_agents.world_models.scaled import ScaledModel
 from tempo_datasets.errors import require_whole
 
 
@@ -69,14 +70,10 @@ class KeypointEncoder(nn.Module):
         return self.head(keypoints)
 
 
-class CompactWorldModel(nn.Module):
-    action_mean: Tensor
-    action_std: Tensor
-
+class CompactWorldModel(ScaledModel):
     def __init__(self, config: CompactConfig) -> None:
-        super().__init__()
+        super().__init__(config.action_dim, config.action_block, config.context_length)
         self.config = config
-        self.context_length, self.action_block = config.context_length, config.action_block
         block_width = config.action_block * config.action_dim
         self.encoder = KeypointEncoder(config)
         self.predictor = _mlp(
@@ -84,15 +81,10 @@ class CompactWorldModel(nn.Module):
             config.predictor_width,
             config.latent_dim,
         )
-        self.register_buffer("action_mean", torch.zeros(block_width))
-        self.register_buffer("action_std", torch.ones(block_width))
 
     def encode(self, frames: Tensor) -> Tensor:
         size = self.config.image_size
         return self.encoder(shrunk(frames, size).reshape(-1, size, size, 3)).reshape(*frames.shape[:-3], -1)
-
-    def standardise(self, blocks: Tensor) -> Tensor:
-        return (blocks - self.action_mean) / self.action_std
 
     def predict(self, latents: list[Tensor], blocks: list[Tensor]) -> Tensor:
         """The next latent, from the last C latents and the standardised block that follows each."""

@@ -24,7 +24,7 @@ RENAMES = {
     r"\.mlp\.fc1\.": ".intermediate.dense.",
     r"\.mlp\.fc2\.": ".output.dense.",
 }
-ACTION_BLOCK = 5
+ACTION_BLOCK = FullConfig.action_block
 
 
 def find_weights(path: Path) -> Path:

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from tempo_agents.progress import load_progress, save_progress
 from tempo_agents.world_models import checkpoints
 from tempo_agents.world_models.protocol import WorldModel
-from tempo_agents.world_models.recipe import WARMUP_STEPS, FullRecipe, Recipe
+from tempo_agents.world_models.recipe import WARMUP_STEPS, BaseRecipe
 from tempo_datasets import InputError
 from tempo_datasets.files import atomic
 
@@ -35,9 +35,7 @@ class Stage:
     losses: Callable[[int, np.random.Generator], tuple[dict[str, Tensor], Tensor]]  # and the latents
 
 
-def optimise(
-    model: nn.Module, stage: Stage, recipe: Recipe | FullRecipe, work: Path, writes: bool = True
-) -> None:
+def optimise(model: nn.Module, stage: Stage, recipe: BaseRecipe, work: Path, writes: bool = True) -> None:
     """Of several processes, one `writes`."""
     checkpoint = work / f"{stage.name}.pt"
     optimiser = torch.optim.AdamW(stage.trained.parameters(), weight_decay=recipe.weight_decay)

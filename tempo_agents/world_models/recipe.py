@@ -1,9 +1,11 @@
 """The recipes that world models are trained with."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from tempo_datasets.errors import require_between, require_choice, require_whole
+from tempo_datasets.streaming import POOL_BYTES
 
 WARMUP_STEPS = 100
 NOISE_RAMP = 0.3  # of the steps; at full strength from the start, noise would drown fresh keypoints
@@ -11,8 +13,39 @@ NOISE_RAMP = 0.3  # of the steps; at full strength from the start, noise would d
 PLDM_WEIGHTS = {"std_loss": 18.0, "cov_loss": 12.0, "temp_align_loss": 0.2, "std_t_loss": 0.7}
 
 
+class BaseRecipe(ABC):
+    """What both recipes check and work out. Each declares these fields, with its own defaults and help."""
+
+    objective: str
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    seed: int
+    sigreg_weight: float
+
+    def __post_init__(self) -> None:
+        require_choice("objective", self.objective, ["lewm", "pldm"])
+        require_whole(2, batch_size=self.batch_size)
+        require_whole(0, seed=self.seed)
+        require_between(0, math.inf, learning_rate=self.learning_rate, weight_decay=self.weight_decay)
+        require_between(0, math.inf, sigreg_weight=self.sigreg_weight)
+
+    @property
+    def loss_weights(self) -> dict[str, float]:
+        regulariser = {"sigreg": self.sigreg_weight} if self.objective == "lewm" else PLDM_WEIGHTS
+        return {"prediction": 1.0, **regulariser}
+
+    @abstractmethod
+    def warmup(self, steps: int) -> int:
+        """How many of `steps` the rate rises for."""
+
+    def rate_at(self, step: int, steps: int) -> float:
+        decay = (1 + math.cos(math.pi * step / steps)) / 2
+        return self.learning_rate * min(1, (step + 1) / self.warmup(steps)) * decay
+
+
 @dataclass(frozen=True)
-class Recipe:
+class Recipe(BaseRecipe):
     objective: str = "lewm"
     """lewm (prediction and SIGReg) or pldm (prediction, variance, covariance and smoothness)."""
     steps: int = 3000
@@ -43,27 +76,21 @@ class Recipe:
     """Draw each batch from one scene, so that the regulariser cannot be met by telling scenes apart."""
 
     def __post_init__(self) -> None:
-        require_choice("objective", self.objective, ["lewm", "pldm"])
+        super().__post_init__()
         require_whole(1, steps=self.steps, predictor_width=self.predictor_width)
-        require_whole(2, batch_size=self.batch_size, model_image_size=self.model_image_size)
-        require_whole(0, seed=self.seed, rollout_steps=self.rollout_steps)
-        require_between(0, math.inf, learning_rate=self.learning_rate, weight_decay=self.weight_decay)
-        require_between(0, math.inf, sigreg_weight=self.sigreg_weight, keypoint_noise=self.keypoint_noise)
-        require_between(0, math.inf, action_noise=self.action_noise)
-
-    @property
-    def loss_weights(self) -> dict[str, float]:
-        return _loss_weights(self.objective, self.sigreg_weight)
+        require_whole(2, model_image_size=self.model_image_size)
+        require_whole(0, rollout_steps=self.rollout_steps)
+        require_between(0, math.inf, keypoint_noise=self.keypoint_noise, action_noise=self.action_noise)
 
     def noise_at(self, step: int) -> float:
         return self.keypoint_noise * min(1, step / (NOISE_RAMP * self.steps)) ** 2
 
-    def rate_at(self, step: int, steps: int) -> float:
-        return _rate(self.learning_rate, step, steps, WARMUP_STEPS)
+    def warmup(self, steps: int) -> int:
+        return WARMUP_STEPS
 
 
 @dataclass(frozen=True)
-class FullRecipe:
+class FullRecipe(BaseRecipe):
     """The defaults are those of appendices A and D."""
 
     objective: str = "lewm"
@@ -82,31 +109,15 @@ class FullRecipe:
     """Seeds the first weights and the order of clips. The paper has 42, 43 and 44."""
     sigreg_weight: float = 0.09
     """The weight of SIGReg in LeWM's objective."""
-    pool_gib: float = 2.0
+    pool_gib: float = POOL_BYTES / 2**30
     """GiB of frames that clips are shuffled within, over all processes. More mixes more episodes."""
     encoder: str = "vit"
     """vit, or compact: the full-size predictor on 32 px keypoints, which a CPU can train."""
 
     def __post_init__(self) -> None:
-        require_choice("objective", self.objective, ["lewm", "pldm"])
+        super().__post_init__()
         require_whole(1, epochs=self.epochs, steps=1 if self.steps is None else self.steps)
-        require_whole(2, batch_size=self.batch_size)
-        require_whole(0, seed=self.seed)
-        require_between(0, math.inf, learning_rate=self.learning_rate, weight_decay=self.weight_decay)
-        require_between(0, math.inf, sigreg_weight=self.sigreg_weight, pool_gib=self.pool_gib)
+        require_between(0, math.inf, pool_gib=self.pool_gib)
 
-    @property
-    def loss_weights(self) -> dict[str, float]:
-        return _loss_weights(self.objective, self.sigreg_weight)
-
-    def rate_at(self, step: int, steps: int) -> float:
-        return _rate(self.learning_rate, step, steps, max(1, steps // 100))
-
-
-def _loss_weights(objective: str, sigreg_weight: float) -> dict[str, float]:
-    return {"prediction": 1.0, **({"sigreg": sigreg_weight} if objective == "lewm" else PLDM_WEIGHTS)}
-
-
-def _rate(peak: float, step: int, steps: int, warmup: int) -> float:
-    decay = (1 + math.cos(math.pi * step / steps)) / 2
-    return peak * min(1, (step + 1) / warmup) * decay
+    def warmup(self, steps: int) -> int:
+        return max(1, steps // 100)

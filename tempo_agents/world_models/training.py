@@ -50,8 +50,7 @@ def train_world_model(
         clips.starts(config.context_length)  # episodes that are too short fail here
         torch.manual_seed(recipe.seed)
         model, actions = CompactWorldModel(config), ActionStats.of(clips.actions)
-        model.action_mean.copy_(torch.tensor(actions.mean * config.action_block))
-        model.action_std.copy_(torch.tensor(actions.std * config.action_block))
+        model.set_scaler(actions.mean, actions.std)
         if model.encoder.scenery is not None:
             spaced = clips.frames[:: max(1, len(clips.frames) // SCENERY_FRAMES)]
             model.encoder.scenery.copy_(spaced.median(0).values)

@@ -28,18 +28,21 @@ def time_plans(problem: Problem, settings: Settings, envs: Sequence[int], repeat
         "exact": (problem.our_plans, problem.our_costs, settings, scored),
         "fast": (problem.our_plans, problem.our_costs, fast, sum(search.populations)),
     }
+    each = {  # one candidate's arithmetic, without the encoder's
+        name: flops(partial(costs, blocks[:, [0, 0]])) - flops(partial(costs, blocks[:, :1]))
+        for name, (_, costs, _, _) in arms.items()
+    }
     for count in envs:
         times = seconds({name: partial(arm[0], count, arm[2]) for name, arm in arms.items()}, repeats, device)
         rate = matmul_rate(device)
-        for name, (plans, costs, own, candidates) in arms.items():
-            each = flops(partial(costs, blocks[:, [0, 0]])) - flops(partial(costs, blocks[:, :1]))
+        for name, (plans, _, own, candidates) in arms.items():
             yield {
                 "planner": name,
                 "envs": count,
                 "candidates": candidates,
                 "seconds a plan": times[name] / count,
                 "speed-up": times[THEIRS] / times[name],
-                "% of matmul rate": 100 * each * candidates * count / times[name] / rate,
+                "% of matmul rate": 100 * each[name] * candidates * count / times[name] / rate,
                 "peak MB": peak_megabytes(partial(plans, count, own.changed(iterations=1)), device),
                 "cost error": 0.0 if name == THEIRS else ((ours - theirs) / theirs).abs().max().item(),
             }
