@@ -10,6 +10,7 @@ from tempo_agents.planning.fast import FastCEM
 from tempo_agents.planning.settings import Settings
 from tempo_agents.world_models import FullConfig, FullWorldModel
 from tempo_agents.world_models.protocol import FrozenModel
+from tempo_datasets.actions import ActionStats
 
 
 class Doubling(TemporalMetric):
@@ -65,6 +66,18 @@ def test_cem_finds_each_envs_own_minimum():
     assert (best - targets[:, 0]).abs().max() < 0.01
 
 
+def actions(axes, std=0.2):
+    return ActionStats([0.0] * axes, [std] * axes, [-1.0] * axes, [1.0] * axes)
+
+
+@pytest.mark.parametrize(("std", "spread"), [(0.2, 1), (1.0, 0.5)])
+def test_the_fast_search_starts_with_two_deviations_inside_the_bounds(std, spread):
+    drawn = []
+    search = Settings(preset="fast").search(actions(2, std))
+    search(lambda x: drawn.append(x) or x.sum((2, 3)), torch.zeros(1, 5, 10), streams(0), None)
+    assert drawn[0].std().item() == pytest.approx(spread, rel=0.1)
+
+
 def test_the_fast_search_scores_a_fourteenth_of_the_candidates_and_finds_smooth_minima():
     targets, scored = torch.tensor([-1.0, 0.5])[:, None, None, None], []
 
@@ -72,14 +85,14 @@ def test_the_fast_search_scores_a_fourteenth_of_the_candidates_and_finds_smooth_
         scored.append(candidates.shape[1])
         return (candidates.reshape(2, -1, 25, 2).mean(2, keepdim=True) - targets).square().sum((2, 3))
 
-    best = Settings(preset="fast").search(2)(score, torch.zeros(2, 5, 10), streams(0, 1), None)
+    best = Settings(preset="fast").search(actions(2))(score, torch.zeros(2, 5, 10), streams(0, 1), None)
     assert 13 <= 300 * 30 / sum(scored) <= 15 and scored == sorted(scored, reverse=True)
     assert score(best[:, None]).max() < 0.01
 
 
 @given(st.integers(1, 40), st.integers(1, 4), st.integers(1, 3), st.integers(1, 3))
 def test_a_fast_plan_keeps_its_bounds_whatever_else_is_in_the_batch(samples, iterations, horizon, axes):
-    search = FastCEM.in_place_of(CEM(samples, iterations, 1 + samples // 2), axes)
+    search = FastCEM.in_place_of(CEM(samples, iterations, 1 + samples // 2), actions(axes))
     start, bounds = torch.zeros(2, horizon, 5 * axes), (torch.tensor(-0.5), torch.tensor(0.5))
     both = search(lambda x: x.sum((2, 3)), start, streams(1, 2), bounds)
     assert both.shape == start.shape and both.abs().max() <= 0.5
@@ -98,5 +111,5 @@ def test_no_value_is_read_back_during_a_search(preset):
     def score(candidates):
         return cost(frozen.rollout(latents, past, candidates), candidates, latents[:, 0])
 
-    best = Settings(preset=preset, iterations=2).search(2)(score, start, streams(0, 1), None)
+    best = Settings(preset=preset, iterations=2).search(actions(2))(score, start, streams(0, 1), None)
     assert best.is_meta and best.shape == start.shape

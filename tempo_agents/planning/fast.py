@@ -9,30 +9,33 @@ import torch
 from torch import Tensor
 
 from tempo_agents.planning.cem import CEM, Bounds, Score, draw_noise
+from tempo_datasets.actions import ActionStats
 
 
 @dataclass(frozen=True)
 class FastCEM:
-    action_dim: int
+    spreads: tuple[float, ...]  # of the first noise, for each axis of the action
     populations: tuple[int, ...]
     elites: int
     smoothness: float = 1.0  # the noise's power falls as the frequency to this power
     momentum: float = 0.3
 
     @classmethod
-    def in_place_of(cls, paper: CEM, action_dim: int) -> "FastCEM":
+    def in_place_of(cls, paper: CEM, actions: ActionStats) -> "FastCEM":
         """For the paper's 300 x 30, populations from 110 down to 45 in 9 iterations, with 8 elites."""
         elites, rounds = math.ceil(paper.elites / 4), math.ceil(paper.iterations * 9 / 30)
         sizes = paper.samples / 300 * np.geomspace(110, 45, rounds)
-        return cls(action_dim, tuple(max(elites, round(size)) for size in sizes.tolist()), elites)
+        # Smooth noise holds an action for long, and a model is least sure of one held beyond the bounds.
+        spreads = np.minimum(1, np.subtract(actions.high, actions.low) / actions.std / 4).tolist()
+        return cls(tuple(spreads), tuple(max(elites, round(size)) for size in sizes.tolist()), elites)
 
     def __call__(
         self, score: Score, mean: Tensor, generators: Sequence[torch.Generator], bounds: Bounds | None = None
     ) -> Tensor:
-        batch, steps = len(mean), mean[0].numel() // self.action_dim
+        batch, steps = len(mean), mean[0].numel() // len(self.spreads)
         waves, start = self._waves(steps, mean.device), mean[:, None]
-        centre = mean.new_zeros(batch, 1, steps, self.action_dim)
-        spread = torch.ones_like(centre)
+        centre = mean.new_zeros(batch, 1, steps, len(self.spreads))
+        spread = torch.tensor(self.spreads).to(mean.device, non_blocking=True).expand_as(centre)
         kept, kept_costs = centre[:, :0], mean.new_zeros(batch, 0)
 
         def plans(amplitudes: Tensor) -> Tensor:

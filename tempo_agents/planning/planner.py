@@ -27,7 +27,7 @@ class Planner:
     def __init__(self, model: FrozenModel, actions: ActionStats, cost: Cost, settings: Settings) -> None:
         self._model, self._cost, self._settings = model, cost, settings
         self._action_dim = len(actions.mean)
-        self._solver = settings.solver or settings.search(self._action_dim)
+        self._solver = settings.solver or settings.search(actions)
         self._mean, self._std, self._low, self._high = (
             torch.tensor(values, dtype=torch.float32, device=model.device).repeat(model.model.action_block)
             for values in (actions.mean, actions.std, actions.low, actions.high)

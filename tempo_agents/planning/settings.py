@@ -7,6 +7,7 @@ from typing import Any
 from tempo_agents.planning.cem import CEM, Solver
 from tempo_agents.planning.costs import Cost
 from tempo_agents.planning.fast import FastCEM
+from tempo_datasets.actions import ActionStats
 from tempo_datasets.errors import InputError, require_between, require_choice, require_whole
 
 
@@ -52,9 +53,9 @@ class SearchSettings:
         if self.execute > self.horizon:
             raise InputError(f"execute={self.execute} is more than horizon={self.horizon}. Lower execute.")
 
-    def search(self, action_dim: int) -> Solver:
+    def search(self, actions: ActionStats) -> Solver:
         paper = CEM(self.samples, self.iterations, self.elites)
-        return paper if self.preset == "paper" else FastCEM.in_place_of(paper, action_dim)
+        return paper if self.preset == "paper" else FastCEM.in_place_of(paper, actions)
 
     def plain(self) -> dict[str, Any]:
         # The cast turns NumPy scalars, as from a sweep over np.linspace, into what JSON can hold.

@@ -53,15 +53,15 @@ class Problem:
         parts = model.predictor, model.action_encoder, model.projector, model.pred_proj
         self.theirs = LeWM(AsTransformers(model.encoder), *parts).eval()
         self.metric = TemporalMetric(model.config.latent_dim).to(device)
+        self.actions = ActionStats(*([value] * model.action_dim for value in (0.0, 1.0, -1.0, 1.0)))
         size, self.width = model.config.image_size, len(model.action_mean)
         self.frames = np.random.default_rng(0).integers(
             256, size=(model.context_length + 1, size, size, 3), dtype=np.uint8
         )
 
     def our_plans(self, envs: int, settings: Settings) -> None:
-        axes, (*seen, goal) = self.model.config.action_dim, self.frames
-        actions = ActionStats([0.0] * axes, [1.0] * axes, [-1.0] * axes, [1.0] * axes)
-        planner = Planner(self.frozen, actions, TempoCost(self.metric, settings.weight), settings)
+        *seen, goal = self.frames
+        planner = Planner(self.frozen, self.actions, TempoCost(self.metric, settings.weight), settings)
         latents, episodes = iter(planner.encode([*seen, goal] * envs)), []
         for env in range(envs):
             context = [next(latents) for _ in seen]

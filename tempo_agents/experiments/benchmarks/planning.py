@@ -20,7 +20,7 @@ def time_plans(problem: Problem, settings: Settings, envs: Sequence[int], repeat
     generator = torch.Generator().manual_seed(0)
     blocks = torch.randn(1, settings.samples, settings.horizon, problem.width, generator=generator).to(device)
     ours, theirs = problem.our_costs(blocks), problem.their_costs(blocks)  # which also warms both up
-    search = fast.search(problem.model.config.action_dim)
+    search = fast.search(problem.actions)
     assert isinstance(search, FastCEM)
     scored = settings.samples * settings.iterations
     arms = {
