@@ -10,13 +10,17 @@ import numpy as np
 import torch
 from gymnasium.spaces import Box
 
+from tempo_agents.adaptation import Adapter
 from tempo_agents.devices import pick_device
 from tempo_agents.inputs import as_batch, as_mask
-from tempo_agents.metric import LatentBuffer, MetricLearner, Track
+from tempo_agents.learning import OnlineLearning
+from tempo_agents.metric import LatentBuffer, MetricLearner
 from tempo_agents.metric.learner import OFFLINE_STEPS, STEPS_PER_DECISION, STEPS_PER_EPISODE
 from tempo_agents.planning import TempoCost
 from tempo_agents.planning.episode import EpisodeMemory
+from tempo_agents.planning.graph import LandmarkGraph
 from tempo_agents.planning.planner import Planner
+from tempo_agents.planning.routes import Router, is_dense
 from tempo_agents.planning.settings import Settings
 from tempo_agents.pretrained.episodes import Episodes
 from tempo_agents.pretrained.fitting import fit_offline
@@ -39,14 +43,28 @@ class TempoAgent:
     def __init__(
         self, parts: Parts, settings: Settings, device: torch.device, name: str | None = None
     ) -> None:
-        self.parts, self.settings, self.device, self.name = parts, settings, device, name
+        if settings.route and parts.graph is None:
+            parts = replace(parts, graph=LandmarkGraph.build(parts.expert, parts.world_model.action_block))
+        self._parts, self.settings, self.device, self.name = parts, settings, device, name
         self.world_model, self.metric = parts.world_model, parts.metric.to(device)
         self.learner = MetricLearner(self.metric, LatentBuffer(parts.expert), settings.seed)
         self.training = False
         cost = settings.cost or TempoCost(
             self.metric, settings.weight, settings.running_weight, settings.action_weight
         )
-        self._planner = Planner(FrozenModel(self.world_model, device), parts.actions, cost, settings)
+        frozen, scale = FrozenModel(self.world_model, device), self.metric.displacement.item()
+        self._planner, self._router, adapter = Planner(frozen, parts.actions, cost, settings), None, None
+        if settings.route and parts.graph and is_dense(parts.graph, scale):
+            plan_steps = settings.horizon * self.world_model.action_block
+            self._router = Router(parts.graph, frozen, parts.actions, plan_steps, scale)
+        elif settings.route:
+            logger.warning(
+                "This agent's landmarks lie too far apart to steer by, so it plans as plain TEMPO."
+            )
+        if settings.adapt:
+            adapter = Adapter(frozen, torch.cat([track.latents for track in parts.expert]), settings.seed)
+            self._planner.tuned = parts.encoder
+        self.learning = OnlineLearning(self.world_model, self._planner, self.learner, self._router, adapter)
         self._idle = np.clip(0, parts.actions.low, parts.actions.high).astype(np.float32)
         self._episodes: list[EpisodeMemory | None] = []
 
@@ -124,11 +142,17 @@ class TempoAgent:
             write_agent(draft, self.parts, self.settings)
 
     def with_settings(self, **settings: Any) -> Self:
-        """A frozen agent with the same world model and a copy of F_phi."""
-        parts = replace(
-            self.parts, metric=copy.deepcopy(self.metric), provenance=copy.deepcopy(self.provenance)
+        """A frozen agent with the same world model, and copies of F_phi and the graph."""
+        copies = {
+            name: copy.deepcopy(getattr(self.parts, name)) for name in ("metric", "provenance", "graph")
+        }
+        return type(self)(
+            replace(self.parts, **copies), self.settings.changed(**settings), self.device, self.name
         )
-        return type(self)(parts, self.settings.changed(**settings), self.device, self.name)
+
+    @property
+    def parts(self) -> Parts:
+        return replace(self._parts, encoder=self._planner.tuned) if self.settings.adapt else self._parts
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -149,6 +173,11 @@ class TempoAgent:
             keywords["render_quality"] = trained_on
         return keywords
 
+    @property
+    def routes(self) -> list[list[int]]:
+        """Each env's present route, as rows of `parts.graph.landmarks`. It is empty where there is none."""
+        return [episode.leg.way if episode and episode.leg else [] for episode in self._episodes]
+
     def act(self, obs: Any, goal: Any, *, first: Any = None, done: Any = None) -> np.ndarray:
         """The next action for one frame, or for each of a batch. Call it once for every env step.
 
@@ -165,15 +194,18 @@ class TempoAgent:
         moved = [env for env in due if episodes[env].step]
         self._planner.observe([episodes[env] for env in moved], [frames[env] for env in moved])
         for env in due if self.training else ():
-            episodes[env].recorded.append(episodes[env].context[-1].cpu())
+            self.learning.record(episodes[env], frames[env])
         for env in np.flatnonzero(done).tolist():
             self._end(episodes[env])
 
+        for episode in episodes:
+            if self._router and not episode.over and not episode.queue:
+                self._router.steer(episode, self.training)
         deciding = [episode for episode in episodes if not episode.over and not episode.queue]
         for episode, plan in zip(deciding, self._planner.plan(deciding), strict=True):  # equations 6 and 7
             episode.queue.extend(plan[: self.settings.execute * block])
         if deciding and self.training:
-            self.learner.learn(STEPS_PER_DECISION)  # equation 8
+            self.learning.teach_metric(STEPS_PER_DECISION)  # equation 8
 
         actions = np.stack([self._idle if episode.over else episode.next_action() for episode in episodes])
         return actions[0] if single else actions
@@ -181,7 +213,11 @@ class TempoAgent:
     def plan(self, obs: Any, goal: Any) -> np.ndarray:
         """The whole first plan of an episode, `(..., horizon * action_block, A)`. It leaves `act` alone."""
         frames, goals, single = as_batch(obs, goal)
-        plans = np.stack(self._planner.plan(self._begin(list(frames), list(goals))))
+        episodes = self._begin(list(frames), list(goals))
+        if self._router:
+            for episode in episodes:
+                self._router.aim(episode)
+        plans = np.stack(self._planner.plan(episodes))
         return plans[0] if single else plans
 
     @torch.no_grad()
@@ -191,7 +227,8 @@ class TempoAgent:
         if goal.shape[:-3] not in ((), frames.shape[:-3]):
             raise InputError(f"frames {frames.shape} and goal {goal.shape} are mismatched batches.")
         here, there = (
-            torch.stack(self._planner.encode(list(x.reshape(-1, *x.shape[-3:])))) for x in (frames, goal)
+            torch.stack(self._planner.encode(list(x.reshape(-1, *x.shape[-3:])), are_goals))
+            for x, are_goals in ((frames, False), (goal, True))
         )
         steps = self.metric.kappa * self.metric.distance(here, there)
         return steps.cpu().numpy().reshape(frames.shape[:-3])[()]
@@ -205,9 +242,12 @@ class TempoAgent:
         if mask is None:
             self._episodes = []
 
-    def train(self, mode: bool = True) -> Self:
-        """Let F_phi learn from the episodes that `act` sees. The world model never changes."""
-        self.training = mode
+    def train(self, mode: bool = True, *, metric: bool = True) -> Self:
+        """Learn from the episodes that `act` sees. The world model never changes.
+
+        F_phi learns unless `metric` is False; with `route` the graph does, and with `adapt` the encoder's copy.
+        """
+        self.training, self.learning.teaches_metric = mode, metric
         for episode in self._episodes if not mode else ():
             self._store(episode)  # now, or a later train() would join frames across the pause
         return self
@@ -236,12 +276,14 @@ class TempoAgent:
             self._end(self._episodes[env])
             self._episodes[env] = begun
         episodes = [episode for episode in self._episodes if episode is not None]
-        for env, latent in zip(regoaled, self._planner.encode(list(goals[regoaled])), strict=True):
+        for env, latent in zip(
+            regoaled, self._planner.encode(list(goals[regoaled]), goals=True), strict=True
+        ):
             episodes[env].redirect(goals[env], latent, self.world_model.action_block)
         return episodes
 
     def _begin(self, frames: list[np.ndarray], goals: list[np.ndarray]) -> list[EpisodeMemory]:
-        starts = zip(frames, goals, self._planner.encode(goals), strict=True)
+        starts = zip(frames, goals, self._planner.encode(goals, goals=True), strict=True)
         episodes = [EpisodeMemory(frame, goal, latent, self.settings.seed) for frame, goal, latent in starts]
         self._planner.observe(episodes, frames)
         return episodes
@@ -252,10 +294,15 @@ class TempoAgent:
         episode.over = True
         if self.training:
             self._store(episode)
-            self.learner.learn(STEPS_PER_EPISODE)
-            self.provenance["online_episodes"] = self.provenance.get("online_episodes", 0) + 1
+            self.learning.teach_metric(STEPS_PER_EPISODE)
+            for count in self.learning.counts:
+                self.provenance[count] = self.provenance.get(count, 0) + 1
 
     def _store(self, episode: EpisodeMemory | None) -> None:
-        if episode is not None and episode.recorded:
-            self.learner.buffer.add(Track(torch.stack(list(episode.recorded)), self.world_model.action_block))
-            episode.recorded.clear()
+        if episode is None:
+            return
+        encoder = self._planner.tuned
+        self.learning.store(episode)
+        if self._planner.tuned is not encoder:
+            for running in filter(None, self._episodes):
+                (running.goal_latent,) = self._planner.encode([running.goal], goals=True)

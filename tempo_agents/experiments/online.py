@@ -11,7 +11,6 @@ from tqdm import tqdm
 
 from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.rollouts import roll_out
-from tempo_agents.metric import Track
 from tempo_agents.progress import load_progress, save_progress
 from tempo_datasets.errors import require_whole
 from tempo_envs.batch import EnvBatch
@@ -27,13 +26,14 @@ def learn_online(
     *,
     rounds: int = ROUNDS,
     episodes: int = ROUND_EPISODES,
+    metric: bool = True,
     checkpoint: Path | None = None,
     board: SummaryWriter | None = None,
     **env_kwargs: Any,
 ) -> list[float]:
     """Update `agent` in place, leave it frozen, and return each round's share of successes.
 
-    With `checkpoint`, a killed call goes on from its last whole round.
+    With `checkpoint`, a killed call goes on from its last whole round. Without `metric`, F_phi stays fixed.
     """
     require_whole(0, rounds=rounds)
     require_whole(1, episodes=episodes)
@@ -41,12 +41,9 @@ def learn_online(
     successes: list[float] = []
     agent.eval().reset()
     if checkpoint and (progress := load_progress(checkpoint)):
-        successes, learner.steps = progress["successes"], progress["steps"]
-        agent.metric.load_state_dict(progress["metric"])
-        learner.optimiser.load_state_dict(progress["optimiser"])
-        agent.provenance["online_episodes"] = progress["online_episodes"]
-        for latents, stride in progress["own"]:
-            learner.buffer.add(Track(latents, stride))
+        successes = progress["successes"]
+        agent.learning.restore(progress)
+        agent.provenance.update(progress["counts"])
         logger.info("Resuming after online round %d.", len(successes))
 
     remaining = range(len(successes), rounds)
@@ -55,7 +52,7 @@ def learn_online(
     keywords = {**agent.env_kwargs, **env_kwargs, "split": "train"}
     with EnvBatch(env_id, **keywords) as envs:
         learner.on_step = loss_logger(board, "online") if board else None
-        agent.train()
+        agent.train(metric=metric)
         try:
             for index in tqdm(
                 remaining, "online", rounds, initial=remaining.start, unit="round", disable=None
@@ -67,7 +64,10 @@ def learn_online(
                     board.add_scalar("online/success", 100 * successes[-1], index + 1)
                     board.flush()
                 if checkpoint:
-                    save_progress(checkpoint, _progress(agent, successes))
+                    counts = {name: agent.provenance[name] for name in agent.learning.counts}
+                    save_progress(
+                        checkpoint, {"successes": successes, "counts": counts, **agent.learning.state()}
+                    )
         finally:
             learner.on_step = None
             agent.eval().reset()
@@ -80,14 +80,3 @@ def loss_logger(board: SummaryWriter, stage: str) -> Callable[[int, float], None
             board.add_scalar(f"{stage}/loss", loss, step)
 
     return log
-
-
-def _progress(agent: TempoAgent, successes: list[float]) -> dict[str, Any]:
-    return {
-        "successes": successes,
-        "steps": agent.learner.steps,
-        "online_episodes": agent.provenance["online_episodes"],
-        "metric": agent.metric.state_dict(),
-        "optimiser": agent.learner.optimiser.state_dict(),
-        "own": [tuple(track) for track in agent.learner.buffer.own],
-    }

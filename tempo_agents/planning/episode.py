@@ -2,12 +2,28 @@
 
 import hashlib
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from tempo_agents.metric.buffer import OWN_CAPACITY
+
+
+class Leg(NamedTuple):
+    """One plan's part of a route."""
+
+    way: list[int]  # landmarks, from here to the goal
+    hops: int  # how far along it this plan should get
+    aim: Tensor
+    block: np.ndarray | None = None  # to execute in place of a plan
+
+
+class Moment(NamedTuple):
+    latent: Tensor
+    block: Tensor  # the one that led here
+    frame: np.ndarray | None
 
 
 class EpisodeMemory:
@@ -21,22 +37,25 @@ class EpisodeMemory:
         self.past_blocks: list[Tensor] = []  # the C - 1 blocks between them
         self.queue: deque[np.ndarray] = deque()  # planned actions still to execute
         self.warm_start: Tensor | None = None
-        self.recorded: deque[Tensor] = deque(maxlen=OWN_CAPACITY)
+        self.leg: Leg | None = None
+        self.recorded: deque[Moment] = deque(maxlen=OWN_CAPACITY)
         self._executed: list[np.ndarray] = []
 
     def observe(self, latent: Tensor, context_length: int, block_width: int) -> None:
         """Take in the frame that ends a block. Before the first, the scene counts as held still."""
         if not self.context:
             self.context = [latent] * context_length
-            self.past_blocks = [latent.new_zeros(block_width)] * (context_length - 1)
+            self.last_block = latent.new_zeros(block_width)
+            self.past_blocks = [self.last_block] * (context_length - 1)
             return
-        block = torch.from_numpy(np.concatenate(self._executed)).to(latent.device)
+        self.last_block = block = torch.from_numpy(np.concatenate(self._executed)).to(latent.device)
         self.context, self.past_blocks = [*self.context, latent][1:], [*self.past_blocks, block][1:]
         self._executed.clear()
 
     def redirect(self, goal: np.ndarray, goal_latent: Tensor, block: int) -> None:
         """Take a new goal. The old plan ends with the present block, where the next frame is read."""
         self.goal, self.goal_latent, self.warm_start = goal.copy(), goal_latent, None
+        self.leg = None
         self.queue = deque(list(self.queue)[: -self.step % block])
 
     def next_action(self) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tempo_agents.adaptation import TunedEncoder
 from tempo_agents.planning.costs import Cost
 from tempo_agents.planning.episode import EpisodeMemory
 from tempo_agents.planning.settings import Settings
@@ -32,10 +33,15 @@ class Planner:
             torch.tensor(values, dtype=torch.float32, device=model.device).repeat(model.model.action_block)
             for values in (actions.mean, actions.std, actions.low, actions.high)
         )
+        self.tuned: TunedEncoder | None = None
 
-    def encode(self, frames: Sequence[np.ndarray]) -> list[Tensor]:
-        chunks = self._chunks(frames)
-        return [latent for chunk, real in chunks for latent in self._model.encode(np.stack(chunk))[:real]]
+    def encode(self, frames: Sequence[np.ndarray], goals: bool = False) -> list[Tensor]:
+        model = self._model
+        if frames and self.tuned and (self.tuned.reads_goals or not goals):
+            model = FrozenModel(self.tuned.model, model.device)
+        return [
+            latent for chunk, real in self._chunks(frames) for latent in model.encode(np.stack(chunk))[:real]
+        ]
 
     def observe(self, episodes: Sequence[EpisodeMemory], frames: Sequence[np.ndarray]) -> None:
         for episode, latent in zip(episodes, self.encode(frames), strict=True):
@@ -45,10 +51,10 @@ class Planner:
     def plan(self, episodes: Sequence[EpisodeMemory]) -> list[np.ndarray]:
         """Each episode's next `(horizon * action_block, A)` actions, within the bounds."""
         plans: dict[EpisodeMemory, np.ndarray] = {}
-        groups = [
-            [one for one in episodes if self._history(one) == n] for n in set(map(self._history, episodes))
-        ]
-        for chunk, real in (chunk for group in groups for chunk in self._chunks(group)):
+        groups: dict[tuple[int, bool], list[EpisodeMemory]] = {}
+        for episode in episodes:
+            groups.setdefault((self._history(episode), self._clips(episode)), []).append(episode)
+        for chunk, real in (chunk for group in groups.values() for chunk in self._chunks(group)):
             best = self._search(chunk, real)[:real]
             for episode, plan in zip(chunk, best, strict=False):
                 rest = plan[self._settings.execute :]
@@ -56,6 +62,10 @@ class Planner:
             actions = (best * self._std + self._mean).clamp(self._low, self._high)
             plans.update(zip(chunk, actions.reshape(real, -1, self._action_dim).cpu().numpy(), strict=False))
         return [plans[episode] for episode in episodes]
+
+    def _clips(self, episode: EpisodeMemory) -> bool:
+        """A route is timed by moves that really happened, so its plans may count on no faster ones."""
+        return self._settings.clip or episode.leg is not None
 
     def _history(self, episode: EpisodeMemory) -> int:
         """How many frames the model is given. Unless it can do with fewer, the first is repeated."""
@@ -72,7 +82,7 @@ class Planner:
         )
         padding = context.shape[1] - self._history(episodes[0])
         context, past = context[:, padding:], past[:, padding:]
-        goal = torch.stack([episode.goal_latent for episode in episodes])
+        goal = torch.stack([one.leg.aim if one.leg else one.goal_latent for one in episodes])
         undefined = goal.new_zeros((), dtype=torch.bool)  # read after the search, so that a GPU never waits
 
         def score(standardised: Tensor) -> Tensor:
@@ -90,7 +100,7 @@ class Planner:
         start = torch.stack([blank if one.warm_start is None else one.warm_start for one in episodes])
         streams = [one.generator for one in episodes[:real]] + [torch.Generator() for _ in episodes[real:]]
         bounds = (self._low - self._mean) / self._std, (self._high - self._mean) / self._std
-        best = self._solver(score, start, streams, bounds if self._settings.clip else None)
+        best = self._solver(score, start, streams, bounds if self._clips(episodes[0]) else None)
         if undefined:
             raise InputError("A plan's cost is NaN. Check the world model's rollout and the cost.")
         if best.shape != start.shape:

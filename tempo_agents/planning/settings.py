@@ -47,9 +47,7 @@ class SearchSettings:
         require_between(0, math.inf, running_weight=self.running_weight, action_weight=self.action_weight)
         CEM(self.samples, self.iterations, self.elites)
         require_choice("preset", self.preset, ["paper", "fast"])
-        for name, value in (("clip", self.clip), ("bf16", self.bf16)):
-            if value not in (False, True):
-                raise InputError(f"{name} must be True or False, got {value!r}.")
+        _require_flags(clip=self.clip, bf16=self.bf16)
         if self.execute > self.horizon:
             raise InputError(f"execute={self.execute} is more than horizon={self.horizon}. Lower execute.")
 
@@ -72,13 +70,21 @@ class Settings(SearchSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.route or self.adapt:
-            raise InputError("This version has no routes and no adaptation. Leave route and adapt False.")
+        _require_flags(route=self.route, adapt=self.adapt)
         for name, part in (("cost", self.cost), ("solver", self.solver)):
             if part is not None and not callable(part):
                 raise InputError(f"{name} must be a function or None, got {part!r}.")
+
+    def plain(self) -> dict[str, Any]:
+        return {**super().plain(), "route": bool(self.route), "adapt": bool(self.adapt)}
 
     def changed(self, **changes: Any) -> "Settings":
         for name in changes:
             require_choice("setting", name, [one.name for one in fields(self)])
         return replace(self, **changes)
+
+
+def _require_flags(**flags: object) -> None:
+    for name, value in flags.items():
+        if value not in (False, True):
+            raise InputError(f"{name} must be True or False, got {value!r}.")

@@ -58,9 +58,13 @@ def prefixed(prefix: str, module: nn.Module) -> dict[str, Tensor]:
     return {f"{prefix}.{name}": tensor for name, tensor in module.state_dict().items()}
 
 
-def load_prefixed(prefix: str, module: nn.Module, tensors: Mapping[str, Tensor]) -> None:
+def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     start = f"{prefix}."
-    module.load_state_dict({n.removeprefix(start): t for n, t in tensors.items() if n.startswith(start)})
+    return {name.removeprefix(start): one for name, one in tensors.items() if name.startswith(start)}
+
+
+def load_prefixed(prefix: str, module: nn.Module, tensors: Mapping[str, Tensor]) -> None:
+    module.load_state_dict(under(prefix, tensors))
 
 
 def size_of(model: WorldModel) -> str:

@@ -1,0 +1,6 @@
+"""A copy of the encoder that is tuned on shifted frames, until the frozen predictor explains them again."""
+
+from tempo_agents.adaptation.adapter import Adapter, Experience
+from tempo_agents.adaptation.encoder import TunedEncoder
+
+__all__ = ["Adapter", "Experience", "TunedEncoder"]

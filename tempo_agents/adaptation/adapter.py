@@ -1,0 +1,87 @@
+"""Keeps the agent's own episodes, tunes a copy of the encoder on them, and keeps it only if it helps."""
+
+import logging
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tempo_agents.adaptation.encoder import TunedEncoder
+from tempo_agents.adaptation.tuning import BATCH, Clips, tuned_copy, unexplained
+from tempo_agents.world_models.protocol import FrozenModel
+from tempo_datasets.errors import InputError
+
+logger = logging.getLogger(__name__)
+TUNE_EVERY, HOLD_BACK_EVERY = 50, 5  # episodes
+MOST_EPISODES, MOST_BYTES = 400, 2**30
+NEEDED_GAIN = 0.7  # the copy's held-back error, at most, as a share of the original's
+CLEAN_GOALS = 0.8  # the share of goal frames that look more like a goal than like a first frame
+
+
+class Experience(NamedTuple):
+    frames: Tensor  # (T, H, W, 3), a block apart
+    blocks: Tensor  # (T - 1, A)
+    goal: Tensor
+
+
+class Adapter:
+    def __init__(self, model: FrozenModel, known: Tensor, seed: int) -> None:
+        if not (isinstance(model.model, nn.Module) and list(model.model.parameters())):
+            raise InputError("adapt=True tunes weights, so the world model must be a torch module with some.")
+        self._model, self._known, self._seed = model, known, seed
+        self.episodes: deque[Experience] = deque(maxlen=MOST_EPISODES)
+        self.seen = 0
+
+    @property
+    def has_judged(self) -> bool:
+        return self.seen >= TUNE_EVERY
+
+    def add(self, episode: Experience) -> bool:
+        """Says whether a tuning is due."""
+        shapes = {episode.frames.shape[1:], *(one.goal.shape for one in [episode, *self.episodes])}
+        if len(shapes) > 1:
+            raise InputError(
+                f"adapt=True needs frames and goals of one size, got {sorted(map(tuple, shapes))}."
+            )
+        self.episodes.append(episode)
+        self.seen += 1
+        while len(self.episodes) > 1 and sum(one.frames.nbytes for one in self.episodes) > MOST_BYTES:
+            self.episodes.popleft()
+        return self.seen % TUNE_EVERY == 0
+
+    def tune(self, present: TunedEncoder | None) -> TunedEncoder | None:
+        """The best of the original, which is None, the present copy and a copy that is tuned further."""
+        model, numbered = self._model.model, list(enumerate(self.episodes, self.seen - len(self.episodes)))
+        train, held_back = (
+            Clips(
+                [one[:2] for number, one in numbered if (number % HOLD_BACK_EVERY == 0) == held],
+                model.context_length,
+                self._model.device,
+            )
+            for held in (False, True)
+        )
+        if len(train) < BATCH or not len(held_back):
+            logger.warning("The episodes are too short to adapt on, so the encoder stays as it is.")
+            return present
+        copies, rng = [present.model] if present else [], np.random.default_rng([self._seed, self.seen])
+        with torch.inference_mode(False), torch.enable_grad():  # the caller's loop may have turned them off
+            copies.append(tuned_copy(model, copies[0] if copies else model, train, self._known, rng))
+        original, *errors = (unexplained(model, encoder, held_back) for encoder in (model, *copies))
+        helps = min(errors) < NEEDED_GAIN * original
+        verdict = "kept" if helps else "dropped"
+        logger.info(
+            "Held-back error: %.3f, and %.3f with the tuned encoder, %s.", original, min(errors), verdict
+        )
+        return TunedEncoder(copies[np.argmin(errors)], not self._goals_look_clean()) if helps else None
+
+    def _goals_look_clean(self) -> bool:
+        """A nearest-neighbour test of whether goal frames can be told from those that episodes start with."""
+        newest = list(self.episodes)[-TUNE_EVERY:]
+        goals = torch.stack([one.goal for one in newest]).flatten(1).float()
+        firsts = torch.stack([one.frames[0] for one in newest]).flatten(1).float()
+        to_goal, to_first = (
+            torch.cdist(goals, ones).fill_diagonal_(torch.inf).amin(1) for ones in (goals, firsts)
+        )
+        return bool((to_goal < to_first).float().mean() >= CLEAN_GOALS)

@@ -1,0 +1,80 @@
+"""Gradient steps on a copy of the encoder, and the measure that decides whether it is kept."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tempo_agents.world_models import WorldModel
+from tempo_agents.world_models.compact import KeypointEncoder
+
+AHEAD = 3  # blocks predicted from each clip's context
+STEPS, BATCH, KNOWN_BATCH, WARMUP_STEPS = 400, 32, 1000, 10
+KEYPOINT_RATE, OTHER_RATE = 3e-3, 1e-4
+COVER_WEIGHT = 0.3
+
+
+class Clips:
+    """Every run of C + AHEAD frames in some episodes. Before its first frame, an episode is held still."""
+
+    def __init__(self, episodes: Sequence[tuple[Tensor, Tensor]], context: int, device: torch.device) -> None:
+        self._episodes, self._context, self._device = episodes, context, device
+        self._starts = [
+            (index, row)
+            for index, (_, blocks) in enumerate(episodes)
+            for row in range(len(blocks) - AHEAD + 1)
+        ]
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __getitem__(self, picks: np.ndarray) -> tuple[Tensor, Tensor]:
+        frames, blocks = [], []
+        for index, start in (self._starts[pick] for pick in picks):
+            rows = torch.arange(start - self._context + 1, start + AHEAD + 1)
+            frames.append(self._episodes[index][0][rows.clamp(min=0)])
+            blocks.append(self._episodes[index][1][rows[:-1].clamp(min=0)] * (rows[:-1, None] >= 0))
+        return torch.stack(frames).to(self._device), torch.stack(blocks).to(self._device)
+
+
+def tuned_copy(model: WorldModel, start: Any, clips: Clips, known: Tensor, rng: np.random.Generator) -> Any:
+    """A copy of `start`, whose latents `model` predicts, and which lie among the `known` ones."""
+    tuned = copy.deepcopy(start).requires_grad_(True)
+    # A visual shift changes how keypoints are found, not what they mean.
+    heatmaps = [part.heatmaps for part in tuned.modules() if isinstance(part, KeypointEncoder)]
+    weights = list(nn.ModuleList(heatmaps or [tuned]).parameters())
+    optimiser, rate = torch.optim.Adam(weights), KEYPOINT_RATE if heatmaps else OTHER_RATE
+    for step in range(STEPS):
+        frames, blocks = clips[rng.integers(len(clips), size=BATCH)]
+        latents = tuned.encode(frames)
+        sample = known[rng.integers(len(known), size=KNOWN_BATCH)].to(latents.device)
+        gaps = torch.cdist(latents.flatten(0, 1), sample).square() / latents.shape[-1]
+        # Prediction alone is met by a collapse, and leaves open where in the latent space the frames belong.
+        placement = gaps.amin(1).mean() + COVER_WEIGHT * gaps.amin(0).mean()
+        optimiser.zero_grad()
+        (_prediction_error(model, latents, blocks) + placement).backward(inputs=weights)
+        nn.utils.clip_grad_norm_(weights, 1.0)
+        optimiser.param_groups[0]["lr"] = rate * min(1, (step + 1) / WARMUP_STEPS, 2 * (1 - step / STEPS))
+        optimiser.step()
+    optimiser.zero_grad()
+    return tuned
+
+
+@torch.no_grad()
+def unexplained(model: WorldModel, encoder: Any, clips: Clips) -> float:
+    """The predictor's squared error as a share of the latent's own change, which a collapse cannot lower."""
+    error = change = 0.0
+    for picks in np.split(np.arange(len(clips)), range(BATCH, len(clips), BATCH)):
+        frames, blocks = clips[picks]
+        latents = encoder.encode(frames)
+        error += len(picks) * _prediction_error(model, latents, blocks).item()
+        change += len(picks) * (latents[:, -AHEAD:] - latents[:, -AHEAD - 1, None]).square().mean().item()
+    return error / change if change else float("inf")
+
+
+def _prediction_error(model: WorldModel, latents: Tensor, blocks: Tensor) -> Tensor:
+    path = model.rollout(latents[:, :-AHEAD], blocks[:, :-AHEAD], blocks[:, None, -AHEAD:])
+    return nn.functional.mse_loss(path[:, 0], latents[:, -AHEAD:])
