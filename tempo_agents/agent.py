@@ -19,9 +19,11 @@ from tempo_agents.metric.learner import OFFLINE_STEPS, STEPS_PER_DECISION, STEPS
 from tempo_agents.planning import TempoCost
 from tempo_agents.planning.episode import EpisodeMemory
 from tempo_agents.planning.graph import LandmarkGraph
+from tempo_agents.planning.guides import build_guide
 from tempo_agents.planning.planner import Planner
-from tempo_agents.planning.routes import Router, is_dense
+from tempo_agents.planning.routes import Router
 from tempo_agents.planning.settings import Settings
+from tempo_agents.planning.trails import TrailFollower
 from tempo_agents.pretrained.episodes import Episodes
 from tempo_agents.pretrained.fitting import fit_offline
 from tempo_agents.pretrained.loading import load_parts
@@ -43,8 +45,9 @@ class TempoAgent:
     def __init__(
         self, parts: Parts, settings: Settings, device: torch.device, name: str | None = None
     ) -> None:
-        if settings.route and parts.graph is None:
-            parts = replace(parts, graph=LandmarkGraph.build(parts.expert, parts.world_model.action_block))
+        if settings.route and parts.guide is None:
+            block, scale = parts.world_model.action_block, parts.metric.displacement.item()
+            parts = replace(parts, guide=build_guide(parts.expert, block, scale))
         self._parts, self.settings, self.device, self.name = parts, settings, device, name
         self.world_model, self.metric = parts.world_model, parts.metric.to(device)
         self.learner = MetricLearner(self.metric, LatentBuffer(parts.expert), settings.seed)
@@ -52,19 +55,14 @@ class TempoAgent:
         cost = settings.cost or TempoCost(
             self.metric, settings.weight, settings.running_weight, settings.action_weight
         )
-        frozen, scale = FrozenModel(self.world_model, device), self.metric.displacement.item()
-        self._planner, self._router, adapter = Planner(frozen, parts.actions, cost, settings), None, None
-        if settings.route and parts.graph and is_dense(parts.graph, scale):
-            plan_steps = settings.horizon * self.world_model.action_block
-            self._router = Router(parts.graph, frozen, parts.actions, plan_steps, scale)
-        elif settings.route:
-            logger.warning(
-                "This agent's landmarks lie too far apart to steer by, so it plans as plain TEMPO."
-            )
+        frozen, adapter = FrozenModel(self.world_model, device), None
+        self._planner = Planner(frozen, parts.actions, cost, settings)
+        self._router = self._make_router(frozen) if settings.route else None
         if settings.adapt:
             adapter = Adapter(frozen, torch.cat([track.latents for track in parts.expert]), settings.seed)
             self._planner.tuned = parts.encoder
-        self.learning = OnlineLearning(self.world_model, self._planner, self.learner, self._router, adapter)
+        learns_edges = self._router if isinstance(self._router, Router) else None
+        self.learning = OnlineLearning(self.world_model, self._planner, self.learner, learns_edges, adapter)
         self._idle = np.clip(0, parts.actions.low, parts.actions.high).astype(np.float32)
         self._episodes: list[EpisodeMemory | None] = []
 
@@ -144,7 +142,7 @@ class TempoAgent:
     def with_settings(self, **settings: Any) -> Self:
         """A frozen agent with the same world model, and copies of F_phi and the graph."""
         copies = {
-            name: copy.deepcopy(getattr(self.parts, name)) for name in ("metric", "provenance", "graph")
+            name: copy.deepcopy(getattr(self.parts, name)) for name in ("metric", "provenance", "guide")
         }
         return type(self)(
             replace(self.parts, **copies), self.settings.changed(**settings), self.device, self.name
@@ -175,7 +173,7 @@ class TempoAgent:
 
     @property
     def routes(self) -> list[list[int]]:
-        """Each env's present route, as rows of `parts.graph.landmarks`. It is empty where there is none."""
+        """Each env's present route, as indices of its guide's landmarks or latents. Empty if it has none."""
         return [episode.leg.way if episode and episode.leg else [] for episode in self._episodes]
 
     def act(self, obs: Any, goal: Any, *, first: Any = None, done: Any = None) -> np.ndarray:
@@ -220,17 +218,18 @@ class TempoAgent:
         plans = np.stack(self._planner.plan(episodes))
         return plans[0] if single else plans
 
+    def encode(self, frames: Any, *, goals: bool = False) -> torch.Tensor:
+        """`(N, D)` latents as the planner sees them, for any frames `(..., H, W, 3)`."""
+        frames = as_frames(frames, "frames")
+        return torch.stack(self._planner.encode(list(frames.reshape(-1, *frames.shape[-3:])), goals))
+
     @torch.no_grad()
     def steps_to_goal(self, frames: Any, goal: Any) -> np.ndarray:
         """The learned distance in env steps, to one goal or to a goal for each frame."""
         frames, goal = as_frames(frames, "frames"), as_frames(goal, "goal")
         if goal.shape[:-3] not in ((), frames.shape[:-3]):
             raise InputError(f"frames {frames.shape} and goal {goal.shape} are mismatched batches.")
-        here, there = (
-            torch.stack(self._planner.encode(list(x.reshape(-1, *x.shape[-3:])), are_goals))
-            for x, are_goals in ((frames, False), (goal, True))
-        )
-        steps = self.metric.kappa * self.metric.distance(here, there)
+        steps = self.metric.kappa * self.metric.distance(self.encode(frames), self.encode(goal, goals=True))
         return steps.cpu().numpy().reshape(frames.shape[:-3])[()]
 
     def reset(self, mask: Any = None) -> None:
@@ -245,7 +244,7 @@ class TempoAgent:
     def train(self, mode: bool = True, *, metric: bool = True) -> Self:
         """Learn from the episodes that `act` sees. The world model never changes.
 
-        F_phi learns unless `metric` is False; with `route` the graph does, and with `adapt` the encoder's copy.
+        F_phi learns unless `metric` is False, with `route` the graph, and with `adapt` the encoder's copy.
         """
         self.training, self.learning.teaches_metric = mode, metric
         for episode in self._episodes if not mode else ():
@@ -254,6 +253,15 @@ class TempoAgent:
 
     def eval(self) -> Self:
         return self.train(False)
+
+    def _make_router(self, model: FrozenModel) -> Router | TrailFollower | None:
+        guide, scale = self._parts.guide, self.metric.displacement.item()
+        plan_steps = self.settings.horizon * self.world_model.action_block
+        if isinstance(guide, LandmarkGraph):
+            return Router(guide, model, self._parts.actions, plan_steps, scale)
+        if guide is None:
+            logger.warning("This agent has too few recorded latents to steer by, so it plans as plain TEMPO.")
+        return guide and TrailFollower(guide, plan_steps, scale)
 
     def _present_episodes(
         self, frames: np.ndarray, goals: np.ndarray, first: Any, done: np.ndarray

@@ -14,7 +14,7 @@ RESULTS = Path(__file__).parent.parent / "results"
 def at_the_floor(name: str) -> list[str]:
     rows = [
         row
-        for path in sorted(RESULTS.glob("*/*.csv"))
+        for path in sorted((RESULTS / name).parent.glob("*.csv"))
         for row in csv.DictReader(path.read_text(encoding="utf-8").splitlines())
         if (row["model"], row["arm"]) == (name, "TEMPO")
     ]

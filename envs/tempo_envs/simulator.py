@@ -108,6 +108,10 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
         """A window of a variant that draws its own start and goal."""
         raise InputError(f"{self.name} has no variant {variant!r}.")
 
+    def floor_plan(self) -> np.ndarray | None:
+        """States on an even grid over the floor, for pictures, in a task where one small thing moves."""
+        return None
+
     def detour(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Endless careless actions. They show a world model what the expert never does."""
         while True:

@@ -16,7 +16,7 @@ from tempo_datasets.errors import InputError
 logger = logging.getLogger(__name__)
 TUNE_EVERY, HOLD_BACK_EVERY = 50, 5  # episodes
 MOST_EPISODES, MOST_BYTES = 400, 2**30
-NEEDED_GAIN = 0.7  # the copy's held-back error, at most, as a share of the original's
+NEEDED_GAIN = 0.8  # the copy's held-back error, at most, as a share of the original's
 CLEAN_GOALS = 0.8  # the share of goal frames that look more like a goal than like a first frame
 
 

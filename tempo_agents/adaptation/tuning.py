@@ -12,9 +12,9 @@ from tempo_agents.world_models import WorldModel
 from tempo_agents.world_models.compact import KeypointEncoder
 
 AHEAD = 3  # blocks predicted from each clip's context
-STEPS, BATCH, KNOWN_BATCH, WARMUP_STEPS = 400, 32, 1000, 10
+STEPS, BATCH, KNOWN_BATCH, WARMUP_STEPS = 500, 32, 1000, 10
 KEYPOINT_RATE, OTHER_RATE = 3e-3, 1e-4
-COVER_WEIGHT = 0.3
+NEAR_WEIGHT, COVER_WEIGHT = 0.6, 0.2
 
 
 class Clips:
@@ -53,7 +53,7 @@ def tuned_copy(model: WorldModel, start: Any, clips: Clips, known: Tensor, rng: 
         sample = known[rng.integers(len(known), size=KNOWN_BATCH)].to(latents.device)
         gaps = torch.cdist(latents.flatten(0, 1), sample).square() / latents.shape[-1]
         # Prediction alone is met by a collapse, and leaves open where in the latent space the frames belong.
-        placement = gaps.amin(1).mean() + COVER_WEIGHT * gaps.amin(0).mean()
+        placement = NEAR_WEIGHT * gaps.amin(1).mean() + COVER_WEIGHT * gaps.amin(0).mean()
         optimiser.zero_grad()
         (_prediction_error(model, latents, blocks) + placement).backward(inputs=weights)
         nn.utils.clip_grad_norm_(weights, 1.0)
@@ -65,16 +65,21 @@ def tuned_copy(model: WorldModel, start: Any, clips: Clips, known: Tensor, rng: 
 
 @torch.no_grad()
 def unexplained(model: WorldModel, encoder: Any, clips: Clips) -> float:
-    """The predictor's squared error as a share of the latent's own change, which a collapse cannot lower."""
+    """The predictor's error as a share of the latent's own change, which a collapse cannot lower."""
     error = change = 0.0
     for picks in np.split(np.arange(len(clips)), range(BATCH, len(clips), BATCH)):
         frames, blocks = clips[picks]
         latents = encoder.encode(frames)
         error += len(picks) * _prediction_error(model, latents, blocks).item()
-        change += len(picks) * (latents[:, -AHEAD:] - latents[:, -AHEAD - 1, None]).square().mean().item()
+        change += len(picks) * _mean_size(latents[:, -AHEAD:] - latents[:, -AHEAD - 1, None]).item()
     return error / change if change else float("inf")
 
 
 def _prediction_error(model: WorldModel, latents: Tensor, blocks: Tensor) -> Tensor:
     path = model.rollout(latents[:, :-AHEAD], blocks[:, :-AHEAD], blocks[:, None, -AHEAD:])
-    return nn.functional.mse_loss(path[:, 0], latents[:, -AHEAD:])
+    return _mean_size(path[:, 0] - latents[:, -AHEAD:])
+
+
+def _mean_size(differences: Tensor) -> Tensor:
+    """Not squared, so that the few clips that no encoder can explain do not sway it."""
+    return differences.flatten(1).norm(dim=1).mean() / differences[0].numel() ** 0.5

@@ -17,7 +17,7 @@ from tempo_agents import InputError, __version__
 from tempo_datasets.errors import require_choice
 
 COMMANDS = {
-    "demo": "the flat planner against TEMPO: a table and a GIF",
+    "demo": "the flat planner, TEMPO and our routes: a table and a GIF",
     "collect": "record expert episodes",
     "train": "train a world model, compact or full-size",
     "fit": "fit the temporal distance to a world model, which makes an agent",

@@ -7,7 +7,7 @@ from tempo_agents.cli.common import Hardware, next_run
 
 @dataclass(frozen=True)
 class Command:
-    """The flat planner against TEMPO, with the goal in the other room: a table and a side-by-side GIF."""
+    """The flat planner, TEMPO and our routes, with the goal in the other room: a table, a GIF and maps."""
 
     model: str = "lewm/tworoom"
     """An agent's name or folder."""
@@ -23,6 +23,7 @@ class Command:
         evaluate.Command(
             task="tworoom-crossroom",
             model=self.model,
+            route=True,
             windows=self.windows,
             out=self.out or next_run("demo"),
             overwrite=self.overwrite,

@@ -7,7 +7,7 @@ import tyro
 
 from tempo_agents.agent import TempoAgent
 from tempo_agents.cli.common import Hardware, next_run, task_name
-from tempo_agents.experiments.arms import import_arm, paper_arms, under_lewm_protocol
+from tempo_agents.experiments.arms import import_arm, our_arm, paper_arms, under_lewm_protocol
 from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.evaluation import Run, window_indices
 from tempo_agents.experiments.results import RESULT_FOLDER
@@ -56,6 +56,12 @@ class Command:
     """tempo, or lewm for LeWM's own settings: 10 iterations outside Push-T, and one frame on TwoRoom."""
     arm: Annotated[list[str], tyro.conf.UseAppendAction] = field(default_factory=list)
     """A further arm, as name=package:factory. May be repeated."""
+    route: bool = False
+    """Add an arm of ours, not the paper's, that aims each plan at a waypoint."""
+    adapt: bool = False
+    """Add an arm of ours that first tunes a copy of its encoder under the shift. --route joins this arm."""
+    adapt_rounds: int = 2
+    """The rounds of 50 train windows that --adapt learns from."""
     offset: tuple[int, ...] = ()
     """How many steps away the goal is, one or several. By default 25; for shifts 75, or 40 on Wall."""
     windows: int = 250
@@ -77,8 +83,8 @@ class Command:
     hardware: Hardware = field(default_factory=Hardware)
 
     def run(self, command: str) -> None:
-        if (self.env.severity != 1 or self.env.shift_goal) and not resolve(self.task).shift:
-            raise InputError("--severity and --shift-goal need a shift, as in --task tworoom-blur.")
+        if (self.env.severity != 1 or self.env.shift_goal or self.adapt) and not resolve(self.task).shift:
+            raise InputError("--severity, --shift-goal and --adapt need a shift, as in --task tworoom-blur.")
         cells = [{"goal_offset": offset} for offset in self.offset or [None]]
         out = self.out or next_run("evaluate")
         self.run_cells(command, out, cells)
@@ -87,7 +93,11 @@ class Command:
     def run_cells(
         self, command: str, out: Path, cells: Sequence[dict[str, Any]], online_rounds: int = 0
     ) -> None:
-        require_whole(1, windows=self.windows)
+        require_whole(1, windows=self.windows, adapt_rounds=self.adapt_rounds)
+        if self.adapt_rounds != Command.adapt_rounds and (online_rounds or not self.adapt):
+            raise InputError(
+                "--adapt-rounds needs --adapt. With --learn-online, set --online-rounds instead."
+            )
         require_whole(0, first_window=self.first_window)
         windows = window_indices(range(self.first_window, self.first_window + self.windows))
         require_free(out, self.overwrite, RESULT_FOLDER)
@@ -95,7 +105,16 @@ class Command:
         usual = default_workers() if resolve(self.task).task.slow_frames else 1
         workers = usual if self.workers is None else self.workers
         conditions = [Condition.of(self.task, {**asdict(self.env), **cell}) for cell in cells]
-        run = Run(self._arms(), windows, self.num_envs, online_rounds, self.gif_windows, command, workers)
+        run = Run(
+            self._arms(),
+            windows,
+            self.num_envs,
+            online_rounds,
+            self.gif_windows,
+            command,
+            workers,
+            self.adapt * self.adapt_rounds,
+        )
         print(run.on(conditions, out, self.overwrite), end="\n\n")
 
     def _arms(self) -> dict[str, Agent]:
@@ -108,11 +127,14 @@ class Command:
         model = self.model or (shipped if known else "none")
         arms: dict[str, Agent] = {}
         if model != "none":
-            arms = paper_arms(self._agent(model))
-        for name, agent in map(import_arm, self.arm):
+            agent = self._agent(model)
+            arms = paper_arms(agent) | our_arm(agent, route=self.route, adapt=self.adapt)
+        elif self.route or self.adapt:
+            raise InputError("--route and --adapt need a model. Give --model a name or a folder.")
+        for name, arm in map(import_arm, self.arm):
             if name in arms:
                 raise InputError(f"Two arms are called {name!r}. Give yours another name.")
-            arms[name] = agent
+            arms[name] = arm
         return arms
 
     def _agent(self, model: str) -> TempoAgent:
@@ -125,6 +147,8 @@ class Command:
             # One of our agents may be run on another task, and others' checkpoints must be told theirs.
             task=self.task if is_foreign(Path(model)) else None,
             device=self.hardware.device,
+            route=False,
+            adapt=False,
             **self.planner.plain(),
         )
         return under_lewm_protocol(agent, resolve(self.task).task.name) if self.protocol == "lewm" else agent

@@ -11,7 +11,7 @@ from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.floors import FLOORS
 from tempo_agents.experiments.rollouts import Agent
 from tempo_agents.world_models import FullWorldModel
-from tempo_agents.world_models.protocol import weights_hash
+from tempo_agents.world_models.protocol import tensors_hash, weights_hash
 from tempo_datasets.errors import InputError
 from tempo_envs.registry import import_package
 
@@ -20,7 +20,15 @@ FLAT, TEMPO = "flat", "TEMPO"
 
 def paper_arms(agent: TempoAgent) -> dict[str, Agent]:
     """The paper's pair: the same model and search, with and without the temporal distance."""
+    if agent.settings.route or agent.settings.adapt:
+        agent = agent.with_settings(route=False, adapt=False)
     return {FLAT: agent.with_settings(weight=0), TEMPO: agent}
+
+
+def our_arm(agent: TempoAgent, **options: bool) -> dict[str, Agent]:
+    """TEMPO with the options that the paper lacks, if any is on."""
+    name = " + ".join(option for option, on in options.items() if on)
+    return {f"{name} (ours)": agent.with_settings(**options)} if name else {}
 
 
 def under_lewm_protocol(agent: TempoAgent, task: str) -> TempoAgent:
@@ -78,6 +86,7 @@ def describe_arm(agent: Agent) -> dict[str, Any]:
     if not isinstance(agent, TempoAgent):
         return {"class": _name_of(agent), "ours": False}
     code = {name: _name_of(part) for name in ("cost", "solver") if (part := getattr(agent.settings, name))}
+    guide, encoder = agent.settings.route and agent.parts.guide, agent.settings.adapt and agent.parts.encoder
     return {
         "class": _name_of(agent),
         "ours": type(agent) is TempoAgent and agent.size != "custom" and not code,
@@ -86,12 +95,23 @@ def describe_arm(agent: Agent) -> dict[str, Any]:
         "device": str(agent.device),
         "world_model_sha256": weights_hash(agent.world_model),
         "metric_sha256": weights_hash(agent.metric),
+        "guide_sha256": tensors_hash(guide.tensors()) if guide else None,
+        "tuned_encoder_sha256": weights_hash(encoder.model) if encoder else None,
         "context_length": agent.world_model.context_length,
         "kappa": agent.metric.kappa,
         "max_gap": agent.metric.max_gap,
         "settings": {**agent.settings.plain(), **code},
         "provenance": agent.provenance,
     }
+
+
+def describe_learning(learner: TempoAgent, before: Mapping[str, Any]) -> dict[str, Any]:
+    """What a copy of the arm that `before` describes has learned from, and what it has now."""
+    after, known = describe_arm(learner), before["provenance"]
+    episodes = {
+        name: learner.provenance.get(name, 0) - known.get(name, 0) for name in learner.learning.counts
+    }
+    return {**episodes, **{name: after[name] for name in ("guide_sha256", "tuned_encoder_sha256")}}
 
 
 def _name_of(thing: Any) -> str:

@@ -10,6 +10,10 @@ from tempo_agents.world_models.recipe import Recipe
 from tempo_envs.registry import BUILT_IN
 
 Record = Mapping[str, Any]
+_OPTIONS = {
+    "route": "it aims at waypoints from recorded episodes, and clips those plans' candidates",
+    "adapt": "it may tune a copy of its encoder on its own episodes",
+}
 
 
 def list_departures(arms: Record, conditions: Sequence[Record], learned_online: bool) -> list[str]:
@@ -62,6 +66,9 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
     yield f"Online rounds: {ran}; the paper has {ROUNDS * ROUND_EPISODES} episodes with an exploratory one."
     paper = {**SearchSettings().plain(), "kappa": 25, "max_gap": 75, "context_length": 3}
     ours = {**arm["settings"], **{name: arm[name] for name in ("kappa", "max_gap", "context_length")}}
+    for option, what in _OPTIONS.items():
+        if ours.pop(option, False):
+            yield f"Arm {arm_name}: {what}. That is ours, and not in the paper."
     for name, value in ours.items():
         if name != "seed" and value != paper.get(name) and (arm_name, name, value) != (FLAT, "weight", 0):
             yield f"Planner: {name}={value}" + (f"; the paper has {paper[name]}." if name in paper else ".")
@@ -84,6 +91,10 @@ def _of_condition(condition: Record, learned_online: bool) -> Iterator[str]:
         metric = "learned online under the shift, then froze" if learned_online else "stayed fixed"
         yield f"Shifts: the paper gives no values, so these are ours, at severity {settings['severity']:g}."
         yield f"Under a shift F_phi {metric}; the paper's text keeps it fixed and its captions train it."
+    for arm, learned in condition["learned"].items():
+        if episodes := learned.get("adapt_episodes"):
+            verdict = "kept" if learned["tuned_encoder_sha256"] else "dropped"
+            yield f"{condition['label']}: {arm} ran {episodes} train windows and {verdict} its copy."
     if settings["shift_goal"]:
         yield "Goals: shifted too; the paper keeps them clean."
     if settings["split"] == "train":

@@ -17,9 +17,16 @@ from tqdm import tqdm
 
 from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.animation import write_gif
-from tempo_agents.experiments.arms import FLAT, check_arms, describe_arm, shared_frame_stride
+from tempo_agents.experiments.arms import (
+    FLAT,
+    check_arms,
+    describe_arm,
+    describe_learning,
+    shared_frame_stride,
+)
 from tempo_agents.experiments.conditions import Condition, label_of
 from tempo_agents.experiments.departures import list_departures
+from tempo_agents.experiments.floor_plan import FloorPlan
 from tempo_agents.experiments.floors import DO_NOTHING, FLOORS, RANDOM, DoNothing, UniformRandom
 from tempo_agents.experiments.online import learn_online
 from tempo_agents.experiments.reports import write_reports
@@ -29,7 +36,7 @@ from tempo_agents.world_models.protocol import weights_hash
 from tempo_datasets.errors import InputError, require_whole
 from tempo_datasets.files import PathLike, atomic, digest, require_free, resumable, write_json
 from tempo_envs.batch import EnvBatch
-from tempo_envs.registry import BUILT_IN
+from tempo_envs.registry import BUILT_IN, resolve
 
 MAX_WINDOWS, MAX_ENVS, MAX_GIF_WINDOWS = 100_000, 1000, 20
 _PACKAGES = ("tempo-agents", "torch", "numpy", "gymnasium", "stable-worldmodel")
@@ -43,6 +50,7 @@ def evaluate(
     num_envs: int = 25,
     workers: int = 1,
     online_rounds: int = 0,
+    adapt_rounds: int = 0,
     out: PathLike | None = None,
     overwrite: bool = False,
     gif_windows: int = 4,
@@ -57,10 +65,19 @@ def evaluate(
         workers: Processes that the simulators are spread over, which pays where drawing is slow. Outcomes do
             not depend on it. With more than one, a script needs `if __name__ == "__main__":`.
         online_rounds: Under a shift, a copy of each TEMPO arm first learns there for this many rounds.
+        adapt_rounds: The same for the arms with `adapt` alone, and with F_phi fixed.
         out: A folder for the JSON, CSV, TensorBoard log, curves and GIF. A killed run resumes.
         env_kwargs: For `gym.make`, such as `goal_offset=75`.
     """
-    run = Run(arms, window_indices(windows), num_envs, online_rounds, gif_windows, workers=workers)
+    run = Run(
+        arms,
+        window_indices(windows),
+        num_envs,
+        online_rounds,
+        gif_windows,
+        workers=workers,
+        adapt_rounds=adapt_rounds,
+    )
     return run.on([Condition.of(env_id, env_kwargs)], out, overwrite)
 
 
@@ -85,11 +102,14 @@ class Run:
     gif_windows: int = 4
     command: str | None = None
     workers: int = 1
+    adapt_rounds: int = 0
 
     def __post_init__(self) -> None:
         check_arms(self.arms)
         require_whole(1, num_envs=self.num_envs, workers=self.workers)
-        require_whole(0, online_rounds=self.online_rounds, gif_windows=self.gif_windows)
+        require_whole(
+            0, online_rounds=self.online_rounds, adapt_rounds=self.adapt_rounds, gif_windows=self.gif_windows
+        )
         if self.num_envs > MAX_ENVS or self.gif_windows > MAX_GIF_WINDOWS:
             raise InputError(
                 f"num_envs can be at most {MAX_ENVS}, and gif_windows at most {MAX_GIF_WINDOWS}."
@@ -99,7 +119,7 @@ class Run:
         settings = [condition.settings for condition in conditions]
         if len(set(map(label_of, settings))) < len(settings):
             raise InputError("A shift or an offset is given twice. Give each once.")
-        if self.online_rounds and not any(one["shift"] for one in settings):
+        if (self.online_rounds or self.adapt_rounds) and not any(one["shift"] for one in settings):
             raise InputError(
                 "Online rounds here are for learning under a shift, and there is none. Name one."
             )
@@ -107,6 +127,7 @@ class Run:
         job = {
             "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
             "online_rounds": int(self.online_rounds),
+            "adapt_rounds": int(self.adapt_rounds),
             "arms": arms,
         }
         with ExitStack() as stack:
@@ -132,7 +153,7 @@ class Run:
                     draft.mkdir()
                     write_reports(Results(record), draft)
                     for condition, film in zip(conditions, films, strict=True):
-                        _write_film(draft, condition, film, arms)
+                        _write_film(draft, condition, film, self.arms)
         return Results(record)
 
     def _run(
@@ -173,16 +194,18 @@ class Run:
                         film[name] += rollouts[: self.gif_windows - len(film[name])]
                     bar.update(len(batch))
                 windows += [rollout["window"] for rollout in rollouts]
+        learners = {
+            name: one
+            for name, one in arms.items()
+            if isinstance(one, TempoAgent) and one is not self.arms[name]
+        }
         return film, {
             "label": label,
             "env_id": condition.env_id,
             "settings": condition.settings,
             "frame_stride": int(keywords["frame_stride"]),
-            "learned_metric_sha256": {
-                name: weights_hash(agent.metric)
-                for name, agent in arms.items()
-                if isinstance(agent, TempoAgent) and agent is not self.arms[name]
-            },
+            "learned_metric_sha256": {name: weights_hash(one.metric) for name, one in learners.items()},
+            "learned": {name: describe_learning(one, about[name]) for name, one in learners.items()},
             "windows": windows,
             "outcomes": outcomes,
         }
@@ -190,22 +213,33 @@ class Run:
     def _prepared(self, name: str, condition: Condition, pinned: bool, work: Path) -> Agent:
         """The arm itself, or a copy that has learned online under the condition's shift."""
         agent = self.arms[name]
-        if not (self.online_rounds and condition.settings["shift"]):
+        if not (isinstance(agent, TempoAgent) and condition.settings["shift"]):
             return agent
-        if not (isinstance(agent, TempoAgent) and agent.settings.weight):
+        learns = agent.settings.weight or agent.settings.route or agent.settings.adapt
+        if not (learns and (rounds := self.online_rounds or self.adapt_rounds * agent.settings.adapt)):
             return agent
         learner = agent.with_settings()
-        checkpoint = work / f"{digest([condition.settings, name])}.pt" if pinned else None
-        keywords = {**condition.keywords, "image_size": condition.settings["image_size"]}
-        learn_online(learner, condition.env_id, rounds=self.online_rounds, checkpoint=checkpoint, **keywords)
+        learn_online(
+            learner,
+            condition.env_id,
+            rounds=rounds,
+            metric=self.online_rounds > 0,
+            checkpoint=work / f"{digest([condition.settings, name])}.pt" if pinned else None,
+            **{**condition.keywords, "image_size": condition.settings["image_size"]},
+        )
         return learner
 
 
 def _write_film(
-    folder: Path, condition: Condition, film: Mapping[str, list[Rollout]], arms: Mapping[str, Any]
+    folder: Path, condition: Condition, film: Mapping[str, list[Rollout]], arms: Mapping[str, Agent]
 ) -> None:
-    if any(film.values()):
-        label = label_of(condition.settings)
-        models = dict.fromkeys(f"{arm['model']} ({arm['size']})" for arm in arms.values() if arm.get("model"))
-        name = re.sub(r"\W+", "-", label)
-        write_gif(folder / f"{name}.gif", condition, film, "  |  ".join([*models, label]))
+    if not any(film.values()):
+        return
+    label, task = label_of(condition.settings), resolve(condition.env_id).task
+    plans = {name: plan for name, agent in arms.items() if (plan := FloorPlan.of(agent, task))}
+    if plans:
+        next(iter(plans.values())).write_distances(folder / "distances.png")
+    agents = [agent for agent in arms.values() if isinstance(agent, TempoAgent) and agent.name]
+    note = "  |  ".join([*dict.fromkeys(f"{agent.name} ({agent.size})" for agent in agents), label])
+    landmarks = {name: plan.landmark_places() for name, plan in plans.items()}
+    write_gif(folder / (re.sub(r"\W+", "-", label) + ".gif"), condition, film, note, landmarks)

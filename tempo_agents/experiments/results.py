@@ -7,6 +7,7 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
+from tempo_agents.experiments.arms import FLAT, TEMPO
 from tempo_agents.experiments.floors import FLOORS, RANDOM
 from tempo_agents.experiments.statistics import mcnemar_p, paired_difference, success_rate
 from tempo_agents.experiments.tables import estimate_columns, format_estimate, format_table
@@ -18,7 +19,15 @@ RESULTS = "results.json"
 RESULT_FOLDER = FolderKind(
     RESULTS,
     FORMAT,
-    ("summary.csv", "windows.csv", "curves.png", "tensorboard", "*-offset-*.gif", "*-steps.gif"),
+    (
+        "summary.csv",
+        "windows.csv",
+        "curves.png",
+        "distances.png",
+        "tensorboard",
+        "*-offset-*.gif",
+        "*-steps.gif",
+    ),
 )
 
 
@@ -55,6 +64,7 @@ class Results:
                 chosen = [name in window["subsets"] for window in condition["windows"]]
                 yield {
                     "label": f"{condition['label']}, {name}",
+                    "settings": condition["settings"],
                     "windows": list(compress(condition["windows"], chosen)),
                     "outcomes": {
                         arm: {key: list(compress(values, chosen)) for key, values in outcome.items()}
@@ -79,11 +89,12 @@ class Results:
             "starts_adjusted": sum(window["start_adjusted"] for window in windows),
             "baseline": baseline,
         }
-        for name, other in (("vs_baseline", baseline), ("vs_random", RANDOM)):
-            compared = None if arm in (*FLOORS, other) else outcomes[other]["success"]
+        for name, other in (("vs_baseline", baseline), ("vs_random", RANDOM), ("vs_tempo", TEMPO)):
+            skipped = arm in (*FLOORS, other) or other not in outcomes or (name, arm) == ("vs_tempo", FLAT)
+            compared = None if skipped else outcomes[other]["success"]
             row |= estimate_columns(name, compared and paired_difference(success, compared))
             row[f"{name}_p"] = compared and mcnemar_p(success, compared)
-        return row
+        return {**row, "severity": condition["settings"]["severity"]}
 
     def __str__(self) -> str:
         blocks, baseline = [], self.record["baseline"]
@@ -94,13 +105,14 @@ class Results:
             title += f", {first['solved_at_start']:.1f}% solved at the start"
             if first["starts_adjusted"]:
                 title += f", {first['starts_adjusted']} starts moved to fit the shift"
-            table = [["arm", "model", "success %", f"vs {baseline}", "vs random", "median steps"]]
+            table = [["arm", "model", "success %", f"vs {baseline}", "vs TEMPO", "vs random", "median steps"]]
             table += [
                 [
                     row["arm"],
                     ", ".join(part for part in (row["model"], row["size"]) if part),
                     format_estimate(row, "success"),
                     format_estimate(row, "vs_baseline", "+"),
+                    "" if baseline == TEMPO else format_estimate(row, "vs_tempo", "+"),
                     format_estimate(row, "vs_random", "+"),
                     "" if row["median_steps"] is None else f"{row['median_steps']:g}",
                 ]

@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Sequence
-from typing import Any, Protocol, TypedDict
+from typing import Any, NotRequired, Protocol, TypedDict
 
 import numpy as np
 
+from tempo_agents.agent import TempoAgent
 from tempo_datasets.errors import InputError
 from tempo_envs.batch import EnvBatch
 
@@ -22,6 +23,7 @@ class Rollout(TypedDict):
     success: bool
     actions: list[list[float]]
     window: dict[str, Any]
+    routes: NotRequired[list[tuple[int, list[int]]]]  # each with the step at which the agent took it up
 
 
 def roll_out(
@@ -50,6 +52,8 @@ def roll_out(
     agent.reset()
     while not done.all():
         actions = ask()
+        if isinstance(agent, TempoAgent) and agent.settings.route:
+            _note_routes(rollouts, agent.routes)
         for index, step in envs.step(
             {index: actions[index] for index in np.flatnonzero(~done).tolist()}
         ).items():
@@ -58,3 +62,10 @@ def roll_out(
     if takes_done:
         ask()  # an agent that learns sees the last frames too
     return rollouts
+
+
+def _note_routes(rollouts: Sequence[Rollout], ways: Sequence[list[int]]) -> None:
+    for rollout, way in zip(rollouts, ways, strict=True):
+        routes = rollout.setdefault("routes", [])
+        if not routes or routes[-1][1] != way:
+            routes.append((len(rollout["actions"]), way))

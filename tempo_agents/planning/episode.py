@@ -38,6 +38,8 @@ class EpisodeMemory:
         self.queue: deque[np.ndarray] = deque()  # planned actions still to execute
         self.warm_start: Tensor | None = None
         self.leg: Leg | None = None
+        self.hops: int | None = None  # to aim ahead, once a plan has fallen short
+        self.fewest_steps, self.fruitless_plans = np.inf, 0  # along a route
         self.recorded: deque[Moment] = deque(maxlen=OWN_CAPACITY)
         self._executed: list[np.ndarray] = []
 
@@ -55,7 +57,7 @@ class EpisodeMemory:
     def redirect(self, goal: np.ndarray, goal_latent: Tensor, block: int) -> None:
         """Take a new goal. The old plan ends with the present block, where the next frame is read."""
         self.goal, self.goal_latent, self.warm_start = goal.copy(), goal_latent, None
-        self.leg = None
+        self.leg, self.fewest_steps = None, np.inf
         self.queue = deque(list(self.queue)[: -self.step % block])
 
     def next_action(self) -> np.ndarray:

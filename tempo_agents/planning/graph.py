@@ -14,6 +14,7 @@ from tempo_agents.metric import Track
 LANDMARKS, LATENTS_A_LANDMARK, SEEDING_SAMPLE = 1000, 8, 30_000
 MOST_EDGES = 24_000
 MOST_MISSES = 3  # after which an edge is left out, until it is taken again
+BLIND_CROWD, BLIND_STAY, BLIND_TOLL = 5, 0.5, 100
 CHUNK_ROWS, KEPT_WAYS = 4096, 1000
 Edge = tuple[int, int]
 
@@ -21,8 +22,11 @@ Edge = tuple[int, int]
 class LandmarkGraph:
     """`misses[a, b]` is 0 for an edge from a to b, more for one that plans failed on, and -1 for none."""
 
-    def __init__(self, landmarks: Tensor, misses: np.ndarray, stride: int, radius: float) -> None:
+    def __init__(
+        self, landmarks: Tensor, misses: np.ndarray, blind: np.ndarray, stride: int, radius: float
+    ) -> None:
         self.landmarks, self.misses = landmarks, misses
+        self.blind = blind  # such a landmark may stand for several places, so paths avoid it
         self.stride = stride  # the env steps of an edge
         self.radius = radius  # the median distance from a latent to its landmark
         self.moves: dict[Edge, np.ndarray] = {}  # the action block of each edge that the model cannot foresee
@@ -40,12 +44,19 @@ class LandmarkGraph:
         distances, cells = _nearest(latents, landmarks)
         skip = max(1, stride // tracks[0].stride)
         episodes = np.repeat(np.arange(len(tracks)), [len(track.latents) for track in tracks])
-        moves = (episodes[:-skip] == episodes[skip:]) & (cells[:-skip] != cells[skip:])
-        edges, times = np.unique((cells[:-skip] * count + cells[skip:])[moves], return_counts=True)
+        joined = episodes[:-skip] == episodes[skip:]
+        tails, heads = cells[:-skip][joined], cells[skip:][joined]
+        edges, times = np.unique((tails * count + heads)[tails != heads], return_counts=True)
         misses = np.full((count, count), -1, np.int8)
         commonest = np.argsort(-times, kind="stable")[:MOST_EDGES]
         misses.flat[edges[commonest]] = times[commonest] < 2  # what happened once may be the encoder's slip
-        return cls(landmarks, misses, skip * tracks[0].stride, float(np.median(distances)))
+        return cls(
+            landmarks,
+            misses,
+            _blind(tails, heads, count),
+            skip * tracks[0].stride,
+            float(np.median(distances)),
+        )
 
     def cells(self, latents: Tensor) -> np.ndarray:
         """The landmark nearest each of `(N, D)` latents."""
@@ -59,7 +70,9 @@ class LandmarkGraph:
         """Each landmark's fewest steps to any of `goals`, and its next landmark, negative if it has none."""
         if self._reversed is None:
             heads, tails = np.nonzero((self.misses.T >= 0) & (self.misses.T <= MOST_MISSES))
-            steps = self.stride * 2.0 ** self.misses[tails, heads]
+            steps = (
+                self.stride * 2.0 ** self.misses[tails, heads] * np.where(self.blind[heads], BLIND_TOLL, 1)
+            )
             ends = heads.astype(np.int32), tails.astype(np.int32)
             self._reversed = csr_array((steps, ends), self.misses.shape)
             self._ways.clear()
@@ -92,7 +105,8 @@ class LandmarkGraph:
             "heads": torch.from_numpy(heads).short(),
             "misses": torch.from_numpy(self.misses[tails, heads]),
             "move_edges": torch.tensor(list(self.moves), dtype=torch.int16),
-            "moves": torch.from_numpy(np.array(list(self.moves.values()), np.float32)),
+            "moves": torch.tensor([block.tolist() for block in self.moves.values()]),
+            "blind": torch.from_numpy(self.blind),
             "stride": torch.tensor(self.stride),
             "radius": torch.tensor(self.radius, dtype=torch.float64),
         }
@@ -100,7 +114,13 @@ class LandmarkGraph:
     @classmethod
     def from_tensors(cls, saved: Mapping[str, Tensor]) -> Self:
         misses = np.empty((len(saved["landmarks"]),) * 2, np.int8)
-        graph = cls(saved["landmarks"].float(), misses, int(saved["stride"]), float(saved["radius"]))
+        graph = cls(
+            saved["landmarks"].float(),
+            misses,
+            saved["blind"].numpy(),
+            int(saved["stride"]),
+            float(saved["radius"]),
+        )
         graph.load_edges(saved)
         return graph
 
@@ -120,6 +140,12 @@ def _spread_out(latents: Tensor, count: int, rng: np.random.Generator) -> Tensor
             break
         chosen.append(int(torch.searchsorted(running, running[-1] * rng.random(), right=True)))
     return latents[chosen]
+
+
+def _blind(tails: np.ndarray, heads: np.ndarray, count: int) -> np.ndarray:
+    """Where the encoder loses sight of what moves, many latents crowd on one landmark and stay there."""
+    visits, stays = (np.bincount(cells, minlength=count) for cells in (tails, tails[tails == heads]))
+    return (visits > BLIND_CROWD * np.median(visits)) & (stays > BLIND_STAY * visits)
 
 
 def _nearest(latents: Tensor, landmarks: Tensor) -> tuple[np.ndarray, np.ndarray]:

@@ -13,15 +13,9 @@ from tempo_datasets.actions import ActionStats
 
 DOORSTEPS = 3  # a path may begin and end at this many nearest landmarks, since some have no edges
 BLAMED = 2  # landmarks, from the first that a failed plan did not reach
-# In units of the latent's usual change over kappa steps:
-WIDEST_CELL = 0.12  # of landmarks that are dense enough to steer by
-UNFORESEEN = 0.4  # how far a transition must end from its prediction
-EXTRA_HOPS = 1
-EXPLORED_SHARE = 0.5  # of the plans that have no route, while the agent learns
-
-
-def is_dense(graph: LandmarkGraph, scale: float) -> bool:
-    return graph.radius <= WIDEST_CELL * scale
+UNFORESEEN = 0.4  # a prediction's error, as a share of the latent's usual change in kappa steps
+EXPLORED_SHARE = 0.5  # of the plans that have no route, while the agent learns or is stuck
+STUCK_PLANS = 6  # in a row that come no nearer than the episode has been
 
 
 class Router:
@@ -30,15 +24,15 @@ class Router:
     ) -> None:
         self.graph, self._model, self._actions = graph, model, actions
         self._plan_steps, self._scale = plan_steps, scale
-        self._hops = round(plan_steps / graph.stride) + EXTRA_HOPS  # or a fast plan would end up waiting
+        self._most_hops = round(plan_steps / graph.stride) + 1  # or a fast plan would end up waiting
 
     def steer(self, episode: EpisodeMemory, learning: bool) -> None:
         """Set the episode's next leg, and fill its queue if what comes next needs no search."""
         self.aim(episode, learning)
-        stats = self._actions
+        stats, explores = self._actions, learning or episode.fruitless_plans >= STUCK_PLANS
         if episode.leg and episode.leg.block is not None:
             episode.queue.extend(episode.leg.block.reshape(-1, len(stats.mean)))
-        elif learning and not episode.leg and torch.rand((), generator=episode.generator) < EXPLORED_SHARE:
+        elif explores and not episode.leg and torch.rand((), generator=episode.generator) < EXPLORED_SHARE:
             # The planner never tries what its model rules out. One held action slides along walls into doors.
             push = 2 * torch.randn(len(stats.mean), generator=episode.generator).numpy()
             action = np.clip(stats.mean + push * stats.std, stats.low, stats.high).astype(np.float32)
@@ -48,27 +42,36 @@ class Router:
         """Without a leg, the episode's next plan is plain TEMPO's."""
         graph, last = self.graph, episode.leg
         steps, onward = graph.ways_to(graph.around(episode.goal_latent, DOORSTEPS))
-        near = graph.around(episode.context[-1], DOORSTEPS).tolist()
-        here = min(near, key=lambda one: np.isinf(steps[one]))
-        if learning and last and last.hops and steps[here] > steps[last.way[(last.hops + 1) // 2]]:
-            graph.weaken([one for one in last.way[1:] if steps[one] < steps[here]][:BLAMED])
+        here = min(
+            graph.around(episode.context[-1], DOORSTEPS).tolist(), key=lambda one: np.isinf(steps[one])
+        )
+        episode.fruitless_plans = 0 if steps[here] < episode.fewest_steps else episode.fruitless_plans + 1
+        episode.fewest_steps, episode.leg = min(episode.fewest_steps, steps[here]), None
+        if last:
+            gained = int((steps[last.way[1:]] >= steps[here]).sum())
+            if learning and gained < last.hops / 2:
+                graph.weaken(last.way[1 + gained :][:BLAMED])
+            if last.block is None and gained < last.hops:
+                episode.hops = max(gained + 1, (self._most_hops + 1) // 2)
+            elif episode.hops:
+                episode.hops += 1
         if np.isinf(steps[here]) or (last and steps[here] >= steps[last.way[0]]):
-            episode.leg = None
             return
         way = [here]
         while onward[way[-1]] >= 0:
             way.append(int(onward[way[-1]]))
-        episode.leg = self._first_leg(way, episode.goal_latent)
+        episode.leg = self._first_leg(
+            way, min(episode.hops or self._most_hops, self._most_hops), episode.goal_latent
+        )
 
-    def _first_leg(self, way: list[int], goal: Tensor) -> Leg:
+    def _first_leg(self, way: list[int], hops: int, goal: Tensor) -> Leg:
         """No plan can take an edge that the model does not foresee. So go to it, and repeat what made it."""
-        hops = min(self._hops, len(way) - 1)
         for place, edge in enumerate(pairwise(way[: hops + 1])):
             if edge in self.graph.moves:
                 if place <= 1:
                     return Leg(way, place + 1, goal, self.graph.moves[edge])
                 return Leg(way, place, self.graph.landmarks[way[place]].to(goal.device))
-        if len(way) - 1 <= self._hops + 1:
+        if len(way) - 1 <= hops + 1:
             return Leg(way, len(way) - 1, goal)
         return Leg(way, hops, self.graph.landmarks[way[hops]].to(goal.device))
 

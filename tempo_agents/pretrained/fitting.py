@@ -14,7 +14,7 @@ from tqdm import tqdm
 from tempo_agents.metric import LatentBuffer, MetricLearner, TemporalMetric, Track
 from tempo_agents.metric.buffer import median_displacement
 from tempo_agents.metric.learner import OFFLINE_STEPS
-from tempo_agents.planning.graph import LandmarkGraph
+from tempo_agents.planning.guides import build_guide
 from tempo_agents.pretrained.episodes import Drawn, Episodes, Simulated, describe, draw
 from tempo_agents.pretrained.parts import Parts
 from tempo_agents.world_models.large import LargeModel
@@ -76,8 +76,8 @@ def fit_offline(
         learner.learn(1)
     fit = {"data": data, "episodes": len(tracks), "offline_steps": steps, "online_rounds": 0, "seed": seed}
     fit["frames"] = frames
-    graph = LandmarkGraph.build(tracks, model.model.action_block, seed)
-    return Parts(model.model, metric, action_stats, tracks, {"task": data.get("task"), "fit": fit}, graph)
+    guide = build_guide(tracks, model.model.action_block, metric.displacement.item(), seed)
+    return Parts(model.model, metric, action_stats, tracks, {"task": data.get("task"), "fit": fit}, guide)
 
 
 def _encode(model: FrozenModel, drawn: Drawn, full: LargeModel | None) -> tuple[list[Track], np.ndarray]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tempo_agents.adaptation import TunedEncoder
 from tempo_agents.metric import TemporalMetric, Track
-from tempo_agents.planning.graph import LandmarkGraph
+from tempo_agents.planning.guides import Guide
 from tempo_agents.world_models import WorldModel
 from tempo_datasets.actions import ActionStats
 
@@ -17,5 +17,5 @@ class Parts:
     actions: ActionStats
     expert: list[Track]  # what online learning mixes with the agent's own episodes
     provenance: dict[str, Any]
-    graph: LandmarkGraph | None = None
+    guide: Guide | None = None
     encoder: TunedEncoder | None = None

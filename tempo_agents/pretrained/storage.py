@@ -9,7 +9,7 @@ import torch
 
 from tempo_agents.adaptation import TunedEncoder
 from tempo_agents.metric import TemporalMetric, Track
-from tempo_agents.planning.graph import LandmarkGraph
+from tempo_agents.planning.guides import guide_from
 from tempo_agents.planning.settings import Settings
 from tempo_agents.pretrained.parts import Parts
 from tempo_agents.world_models import WorldModel, checkpoints
@@ -38,8 +38,8 @@ def write_agent(folder: Path, parts: Parts, settings: Settings) -> None:
     tensors |= checkpoints.prefixed("metric", metric)
     tensors["expert.latents"] = torch.cat([track.latents for track in kept]).bfloat16()
     tensors["expert.lengths"] = torch.tensor([len(track.latents) for track in kept])
-    if parts.graph:
-        tensors |= {f"graph.{name}": one for name, one in parts.graph.tensors().items()}
+    if parts.guide:
+        tensors |= {f"guide.{name}": one for name, one in parts.guide.tensors().items()}
     if parts.encoder:
         tensors |= {f"tuned.{name}": one for name, one in parts.encoder.tensors(parts.world_model).items()}
     config = {
@@ -65,8 +65,8 @@ def read_agent(folder: Path, world_model: WorldModel | None = None) -> Stored:
         checkpoints.load_prefixed("metric", metric, tensors)
         episodes = tensors["expert.latents"].float().split(tensors["expert.lengths"].tolist())
         expert = [Track(latents, config["expert_stride"]) for latents in episodes]
-        edges, tuned = (checkpoints.under(prefix, tensors) for prefix in ("graph", "tuned"))
-        graph = LandmarkGraph.from_tensors(edges) if edges else None
+        ways, tuned = (checkpoints.under(prefix, tensors) for prefix in ("guide", "tuned"))
+        guide = guide_from(ways) if ways else None
         encoder = TunedEncoder.from_tensors(model, tuned) if tuned else None
-        parts = Parts(model, metric, ActionStats(**config["actions"]), expert, provenance, graph, encoder)
+        parts = Parts(model, metric, ActionStats(**config["actions"]), expert, provenance, guide, encoder)
         return Stored(model, provenance, Settings().changed(**config["settings"]), parts)

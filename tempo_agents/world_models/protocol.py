@@ -1,6 +1,7 @@
 """What TEMPO asks of a world model, and a guard that holds any model to it."""
 
 import hashlib
+from collections.abc import Mapping
 from typing import Protocol
 
 import numpy as np
@@ -73,10 +74,12 @@ def shrunk(frames: Tensor, size: int) -> Tensor:
 
 def weights_hash(model: object) -> str | None:
     """SHA-256 of a torch module's tensors. Anything else has no weights that we can see."""
-    if not isinstance(model, nn.Module):
-        return None
+    return tensors_hash(model.state_dict()) if isinstance(model, nn.Module) else None
+
+
+def tensors_hash(tensors: Mapping[str, Tensor]) -> str:
     digest = hashlib.sha256()
-    for name, tensor in sorted(model.state_dict().items()):
+    for name, tensor in sorted(tensors.items()):
         digest.update(f"{name}{tuple(tensor.shape)}{tensor.dtype}".encode())
         digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes())
     return digest.hexdigest()

@@ -110,6 +110,12 @@ class TwoRoom(Simulator):
             Snapshot(seed, no_actions, start), Snapshot(seed, no_actions, target), np.stack(actions)
         )
 
+    def floor_plan(self) -> np.ndarray:
+        axis = WALL_X + 8 * np.arange(-11, 12, dtype=np.float32)
+        grid = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)
+        factors = {**UNSHIFTED, **self.factors}
+        return np.array([at for at in grid if np.array_equal(at, _nearest_valid(at, **factors))])
+
     def _target(self) -> np.ndarray:
         return self._room.target_position.numpy().copy()
 

@@ -8,12 +8,15 @@ import gymnasium as gym
 import numpy as np
 from ogbench.locomaze.maze import make_maze_env
 
+from tempo_datasets.errors import require_choice
+from tempo_envs.simulator import Snapshot, Window
 from tempo_envs.tasks.mujoco_tasks.camera import graphics_errors
 from tempo_envs.tasks.mujoco_tasks.physics import MujocoSimulator, Physics, shared
 
 SUCCESS_DISTANCE = 1.0
 START_SPREAD = 1.0  # around the middle of a cell, which is 4 wide
 EXPERT_NOISE = 0.5
+_GOAL_STREAM = 6
 
 
 class PointMazeMedium(MujocoSimulator):
@@ -44,7 +47,7 @@ class PointMazeMedium(MujocoSimulator):
 
     def begin(self, seed: int) -> None:
         rng = np.random.default_rng(seed)
-        self._state = np.append(self._any_cell(rng) + rng.uniform(-START_SPREAD, START_SPREAD, 2), [0, 0])
+        self._state = self._any_place(rng)
         self._target = self._any_cell(rng)
 
     def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
@@ -54,16 +57,42 @@ class PointMazeMedium(MujocoSimulator):
         """Takes the shortest way to one cell after another."""
         while self.reached(self._state, self._target):
             self._target = self._any_cell(rng)
+        return self._heading(self._target) + rng.normal(0, EXPERT_NOISE, 2)
+
+    def variant_window(self, variant: str, seed: int) -> Window:
+        """Anywhere: a start and a goal drawn independently, joined by the shortest way."""
+        require_choice("variant", variant, ["anywhere"])
+        self.begin(seed)
+        rng = np.random.default_rng([_GOAL_STREAM, seed])
+        start, goal = self.state(), self._any_place(rng)
+        actions: list[np.ndarray] = []
+        while not (actions and self.reached(self._state, goal)):
+            arrived = self._maze.xy_to_ij(self._state[:2]) == self._maze.xy_to_ij(goal[:2])
+            way = (goal - self._state)[:2].clip(-1, 1) if arrived else self._heading(goal[:2])
+            actions.append(way.astype(np.float32))
+            self.advance(actions[-1])
+        none = np.zeros((0, 2), dtype=np.float32)
+        return Window(Snapshot(seed, none, start), Snapshot(seed, none, goal), np.stack(actions))
+
+    def floor_plan(self) -> np.ndarray:
+        cells = [self._maze.ij_to_xy(cell) for cell in np.argwhere(self._maze.maze_map == 0)]
+        return np.array([[x + dx, y + dy, 0, 0] for x, y in cells for dx in (-1, 1) for dy in (-1, 1)], float)
+
+    def _heading(self, target: np.ndarray) -> np.ndarray:
+        """To the middle of the next cell on the way."""
         maze, at = self._maze, self._state[:2]
-        trip = (self.maze_type, maze.xy_to_ij(at), maze.xy_to_ij(self._target))
-        way = shared(trip, lambda: maze.get_oracle_subgoal(at, self._target)[0]) - at
-        return way / np.linalg.norm(way) + rng.normal(0, EXPERT_NOISE, 2)
+        trip = (self.maze_type, maze.xy_to_ij(at), maze.xy_to_ij(target))
+        way = shared(trip, lambda: maze.get_oracle_subgoal(at, target)[0]) - at
+        return way / np.linalg.norm(way)
 
     def detour(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Keeps one heading, and so runs into the walls that the expert never touches."""
         heading = rng.uniform(-1, 1, 2)
         while True:
             yield heading + rng.normal(0, EXPERT_NOISE, 2)
+
+    def _any_place(self, rng: np.random.Generator) -> np.ndarray:
+        return np.append(self._any_cell(rng) + rng.uniform(-START_SPREAD, START_SPREAD, 2), [0, 0])
 
     def _any_cell(self, rng: np.random.Generator) -> np.ndarray:
         return np.array(self._maze.ij_to_xy(rng.choice(np.argwhere(self._maze.maze_map == 0))))
