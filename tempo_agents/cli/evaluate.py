@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import tyro
 
@@ -62,6 +62,8 @@ class Command:
     """Add an arm of ours that first tunes a copy of its encoder under the shift. --route joins this arm."""
     adapt_rounds: int = 2
     """The rounds of 50 train windows that --adapt learns from."""
+    skip: tuple[Literal["flat", "TEMPO"], ...] = ()
+    """Arms to leave out, which saves their time."""
     offset: tuple[int, ...] = ()
     """How many steps away the goal is, one or several. By default 25; for shifts 75, or 40 on Wall."""
     windows: int = 250
@@ -128,7 +130,8 @@ class Command:
         arms: dict[str, Agent] = {}
         if model != "none":
             agent = self._agent(model)
-            arms = paper_arms(agent) | our_arm(agent, route=self.route, adapt=self.adapt)
+            arms = {name: arm for name, arm in paper_arms(agent).items() if name not in self.skip}
+            arms |= our_arm(agent, route=self.route, adapt=self.adapt)
         elif self.route or self.adapt:
             raise InputError("--route and --adapt need a model. Give --model a name or a folder.")
         for name, arm in map(import_arm, self.arm):

@@ -16,7 +16,7 @@ from tempo_agents.planning.routes import DOORSTEPS
 from tempo_envs.simulator import Snapshot
 from tempo_envs.task import Task
 
-SIDE = 224
+SIDE, GOAL_PLACE = 224, (0.63, 0.55)
 FAINTEST = 30  # the least change in a pixel, summed over its colours, that shows the moving thing
 
 
@@ -54,8 +54,8 @@ class FloorPlan:
     @torch.no_grad()
     @rc_context({"text.parse_math": False})
     def write_distances(self, path: Path) -> None:
-        """To a goal in the lower right, which in all tasks with a floor plan lies behind a wall."""
-        metric, goal = self.agent.metric, int(self.places.sum(1).argmax())
+        """To a goal right of the middle."""
+        metric, goal = self.agent.metric, int(np.square(self.places / SIDE - GOAL_PLACE).sum(1).argmin())
         target = self.latents[goal]
         along = self.graph.ways_to(self.graph.around(target, DOORSTEPS))[0][self.graph.cells(self.latents)]
         panels = {
@@ -67,7 +67,7 @@ class FloorPlan:
         spacing = np.median(torch.cdist(*[torch.from_numpy(self.places)] * 2).kthvalue(2).values)
         for axes, (title, values) in zip(figure.subplots(1, 3), panels.items(), strict=True):
             axes.imshow(self.scenery.mean(2), cmap="gray", vmin=0, vmax=255)
-            most = np.quantile(values[np.isfinite(values)], 0.9)
+            most = np.quantile(values[np.isfinite(values)], 0.97)
             dots = axes.scatter(*self.places.T, (0.9 * spacing) ** 2, values, "s", lw=0, vmin=0, vmax=most)
             axes.scatter(*self.places[goal], 220, "red", "*", edgecolors="white")
             axes.set(title=title, xticks=[], yticks=[])

@@ -53,7 +53,7 @@ class Planner:
         plans: dict[EpisodeMemory, np.ndarray] = {}
         groups: dict[tuple[int, bool], list[EpisodeMemory]] = {}
         for episode in episodes:
-            groups.setdefault((self._history(episode), self._clips(episode)), []).append(episode)
+            groups.setdefault((self._history(episode), episode.leg is None), []).append(episode)
         for chunk, real in (chunk for group in groups.values() for chunk in self._chunks(group)):
             best = self._search(chunk, real)[:real]
             for episode, plan in zip(chunk, best, strict=False):
@@ -62,10 +62,6 @@ class Planner:
             actions = (best * self._std + self._mean).clamp(self._low, self._high)
             plans.update(zip(chunk, actions.reshape(real, -1, self._action_dim).cpu().numpy(), strict=False))
         return [plans[episode] for episode in episodes]
-
-    def _clips(self, episode: EpisodeMemory) -> bool:
-        """A route is timed by moves that really happened, so its plans may count on no faster ones."""
-        return self._settings.clip or episode.leg is not None
 
     def _history(self, episode: EpisodeMemory) -> int:
         """How many frames the model is given. Unless it can do with fewer, the first is repeated."""
@@ -87,6 +83,10 @@ class Planner:
 
         def score(standardised: Tensor) -> Tensor:
             candidates = standardised * self._std + self._mean
+            if episodes[0].leg:
+                # Waypoints are timed by real moves, so the model may count on no faster ones. The search
+                # keeps the unclipped candidates, which lets its mean reach full speed.
+                candidates = candidates.clamp(self._low, self._high)
             with torch.autocast(goal.device.type, torch.bfloat16) if self._settings.bf16 else nullcontext():
                 path = self._model.rollout(context, past, candidates)
             costs = torch.as_tensor(self._cost(path, candidates, goal), device=goal.device)
@@ -100,7 +100,7 @@ class Planner:
         start = torch.stack([blank if one.warm_start is None else one.warm_start for one in episodes])
         streams = [one.generator for one in episodes[:real]] + [torch.Generator() for _ in episodes[real:]]
         bounds = (self._low - self._mean) / self._std, (self._high - self._mean) / self._std
-        best = self._solver(score, start, streams, bounds if self._clips(episodes[0]) else None)
+        best = self._solver(score, start, streams, bounds if self._settings.clip else None)
         if undefined:
             raise InputError("A plan's cost is NaN. Check the world model's rollout and the cost.")
         if best.shape != start.shape:

@@ -71,7 +71,7 @@ class Router:
                 if place <= 1:
                     return Leg(way, place + 1, goal, self.graph.moves[edge])
                 return Leg(way, place, self.graph.landmarks[way[place]].to(goal.device))
-        if len(way) - 1 <= hops + 1:
+        if len(way) - 1 <= max(hops + 1, self._most_hops):
             return Leg(way, len(way) - 1, goal)
         return Leg(way, hops, self.graph.landmarks[way[hops]].to(goal.device))
 
