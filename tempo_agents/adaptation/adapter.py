@@ -52,7 +52,7 @@ class Adapter:
         return self.seen % TUNE_EVERY == 0
 
     def tune(self, present: TunedEncoder | None) -> TunedEncoder | None:
-        """The best of the original, which is None, the present copy and a copy that is tuned further."""
+        """A new copy, or None where the original serves about as well."""
         model, numbered = self._model.model, list(enumerate(self.episodes, self.seen - len(self.episodes)))
         train, held_back = (
             Clips(
@@ -65,16 +65,16 @@ class Adapter:
         if len(train) < BATCH or not len(held_back):
             logger.warning("The episodes are too short to adapt on, so the encoder stays as it is.")
             return present
-        copies, rng = [present.model] if present else [], np.random.default_rng([self._seed, self.seen])
         with torch.inference_mode(False), torch.enable_grad():  # the caller's loop may have turned them off
-            copies.append(tuned_copy(model, copies[0] if copies else model, train, self._known, rng))
-        original, *errors = (unexplained(model, encoder, held_back) for encoder in (model, *copies))
-        helps = min(errors) < NEEDED_GAIN * original
+            # Always from the original: a copy that is tuned again and again drifts from the goals' latents.
+            tuned = tuned_copy(model, train, self._known, np.random.default_rng([self._seed, self.seen]))
+        before, after = (unexplained(model, encoder, held_back) for encoder in (model, tuned))
+        helps = after < NEEDED_GAIN * before
         verdict = "kept" if helps else "dropped"
         logger.info(
-            "Held-back error: %.3f, and %.3f with the tuned encoder, %s.", original, min(errors), verdict
+            "Held-back error: %.3f, and %.3f with the tuned encoder, which is %s.", before, after, verdict
         )
-        return TunedEncoder(copies[np.argmin(errors)], not self._goals_look_clean()) if helps else None
+        return TunedEncoder(tuned, not self._goals_look_clean()) if helps else None
 
     def _goals_look_clean(self) -> bool:
         """A nearest-neighbour test of whether goal frames can be told from those that episodes start with."""

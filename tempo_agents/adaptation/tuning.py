@@ -14,7 +14,7 @@ from tempo_agents.world_models.compact import KeypointEncoder
 AHEAD = 3  # blocks predicted from each clip's context
 STEPS, BATCH, KNOWN_BATCH, WARMUP_STEPS = 500, 32, 1000, 10
 KEYPOINT_RATE, OTHER_RATE = 3e-3, 1e-4
-NEAR_WEIGHT, COVER_WEIGHT = 0.6, 0.2
+NEAR_WEIGHT, COVER_WEIGHT = 0.6, 0.3
 
 
 class Clips:
@@ -31,6 +31,15 @@ class Clips:
     def __len__(self) -> int:
         return len(self._starts)
 
+    def motion(self) -> np.ndarray:
+        """Each clip's least squared change of pixels in a predicted block, and never 0."""
+        changes = [
+            frames.float().diff(dim=0).square().mean((1, 2, 3)).numpy() for frames, _ in self._episodes
+        ]
+        return (
+            np.array([changes[index][row : row + AHEAD].min() for index, row in self._starts], float) + 1e-6
+        )
+
     def __getitem__(self, picks: np.ndarray) -> tuple[Tensor, Tensor]:
         frames, blocks = [], []
         for index, start in (self._starts[pick] for pick in picks):
@@ -40,15 +49,16 @@ class Clips:
         return torch.stack(frames).to(self._device), torch.stack(blocks).to(self._device)
 
 
-def tuned_copy(model: WorldModel, start: Any, clips: Clips, known: Tensor, rng: np.random.Generator) -> Any:
-    """A copy of `start`, whose latents `model` predicts, and which lie among the `known` ones."""
-    tuned = copy.deepcopy(start).requires_grad_(True)
+def tuned_copy(model: Any, clips: Clips, known: Tensor, rng: np.random.Generator) -> Any:
+    """A copy of `model` whose latents the original predicts, and which lie among the `known` ones."""
+    tuned = copy.deepcopy(model).requires_grad_(True)
     # A visual shift changes how keypoints are found, not what they mean.
     heatmaps = [part.heatmaps for part in tuned.modules() if isinstance(part, KeypointEncoder)]
     weights = list(nn.ModuleList(heatmaps or [tuned]).parameters())
     optimiser, rate = torch.optim.Adam(weights), KEYPOINT_RATE if heatmaps else OTHER_RATE
+    motion = clips.motion()  # a lost agent spends most of its time stuck, which teaches little
     for step in range(STEPS):
-        frames, blocks = clips[rng.integers(len(clips), size=BATCH)]
+        frames, blocks = clips[rng.choice(len(clips), BATCH, p=motion / motion.sum())]
         latents = tuned.encode(frames)
         sample = known[rng.integers(len(known), size=KNOWN_BATCH)].to(latents.device)
         gaps = torch.cdist(latents.flatten(0, 1), sample).square() / latents.shape[-1]

@@ -18,6 +18,7 @@ class Leg(NamedTuple):
     hops: int  # how far along it this plan should get
     aim: Tensor
     block: np.ndarray | None = None  # to execute in place of a plan
+    repeats: int = 0
 
 
 class Moment(NamedTuple):

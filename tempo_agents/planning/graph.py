@@ -92,7 +92,7 @@ class LandmarkGraph:
             self.misses[edge], self._reversed = self.misses[edge] < 0, None
 
     def weaken(self, unreached: Sequence[int]) -> None:
-        """Halve the weight of every edge into landmarks that a plan failed to reach."""
+        """Halve the weight of every edge into landmarks that the agent failed to reach."""
         into = self.misses[:, unreached]
         self.misses[:, unreached] = into + ((into >= 0) & (into <= MOST_MISSES))
         self._reversed = None

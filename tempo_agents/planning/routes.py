@@ -12,8 +12,9 @@ from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets.actions import ActionStats
 
 DOORSTEPS = 3  # a path may begin and end at this many nearest landmarks, since some have no edges
+MOST_REPEATS = 2  # of a recorded block; halfway along an edge that the model lacks, latents say little
 BLAMED = 2  # landmarks, from the first that a failed plan did not reach
-UNFORESEEN = 0.4  # a prediction's error, as a share of the latent's usual change in kappa steps
+UNFORESEEN = 0.3  # a prediction's error, as a share of the latent's usual change in kappa steps
 EXPLORED_SHARE = 0.5  # of the plans that have no route, while the agent learns or is stuck
 STUCK_PLANS = 6  # in a row that come no nearer than the episode has been
 
@@ -49,6 +50,9 @@ class Router:
         episode.fewest_steps, episode.leg = min(episode.fewest_steps, steps[here]), None
         if last:
             gained = int((steps[last.way[1:]] >= steps[here]).sum())
+            if last.block is not None and gained < last.hops and last.repeats < MOST_REPEATS:
+                episode.leg = last._replace(repeats=last.repeats + 1)
+                return
             if learning and gained < last.hops / 2:
                 graph.weaken(last.way[1 + gained :][:BLAMED])
             if last.block is None and gained < last.hops:
@@ -76,7 +80,7 @@ class Router:
         return Leg(way, hops, self.graph.landmarks[way[hops]].to(goal.device))
 
     def learn(self, latents: Tensor, blocks: Tensor) -> None:
-        """Add the transitions of `(T, D)` latents with `(T - 1, A)` blocks between them."""
+        """From `(T, D)` latents and the blocks between: add what happened, and weaken what should have."""
         graph, model = self.graph, self._model
         if len(latents) < 2 or graph.stride != model.model.action_block:
             return
@@ -87,5 +91,6 @@ class Router:
         parts = seen[:, :-1], moves[:, :-1], moves[:, None, -1:]
         predicted = model.rollout(*(part.to(model.device) for part in parts))[:, 0, 0].cpu()
         surprises = (predicted - seen[:, -1]).norm(dim=1) > UNFORESEEN * self._scale
+        graph.weaken(graph.cells(predicted)[surprises.numpy()].tolist())
         for edge, block, surprise in zip(pairwise(cells.tolist()), blocks, surprises, strict=True):
             graph.add(edge, block.numpy().copy() if surprise else None)
