@@ -39,7 +39,7 @@ class OnlineLearning:
         """Learn from what the episode has recorded, which no later frame is joined to."""
         moments = list(episode.recorded)
         episode.recorded.clear()
-        if len(moments) < 2:
+        if not moments:
             return
         latents, blocks = (
             torch.stack([one.latent for one in moments]),
@@ -53,6 +53,8 @@ class OnlineLearning:
             if not self.adapter.has_judged:  # these latents may mean nothing
                 return
             latents = torch.stack(self.planner.encode(list(frames))).cpu()
+        if len(latents) < 2:
+            return
         self.learner.buffer.add(Track(latents, self.model.action_block))
         if self.router:
             self.router.learn(latents, blocks[1:])

@@ -242,7 +242,7 @@ def test_mismatched_batches(agent):
         ({"iterations": 0}, "at least 1"),
         ({"wieght": 0}, "Unknown setting 'wieght'.*weight"),
         ({"preset": "slow"}, "paper"),
-        ({"route": True}, "no routes"),
+        ({"route": "yes"}, "True or False"),
         ({"device": "tpu"}, "auto, cpu"),
         ({"size": "tiny"}, "compact, full"),
         ({"bf16": "yes"}, "True or False"),

@@ -68,8 +68,9 @@ class FloorPlan:
         for axes, (title, values) in zip(figure.subplots(1, 3), panels.items(), strict=True):
             axes.imshow(self.scenery.mean(2), cmap="gray", vmin=0, vmax=255)
             most = np.quantile(values[np.isfinite(values)], 0.97)
-            dots = axes.scatter(*self.places.T, (0.9 * spacing) ** 2, values, "s", lw=0, vmin=0, vmax=most)
-            axes.scatter(*self.places[goal], 220, "red", "*", edgecolors="white")
+            (x, y), side = self.places.T, 0.9 * spacing
+            dots = axes.scatter(x, y, s=side**2, c=values, marker="s", lw=0, vmin=0, vmax=most)
+            axes.scatter(x[goal], y[goal], s=220, c="red", marker="*", edgecolors="white")
             axes.set(title=title, xticks=[], yticks=[])
             figure.colorbar(dots, extend="max", shrink=0.85)
         figure.suptitle(f"How far the star is, to {self.agent.name} ({self.agent.size})", fontsize=10)

@@ -81,5 +81,7 @@ def tensors_hash(tensors: Mapping[str, Tensor]) -> str:
     digest = hashlib.sha256()
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name}{tuple(tensor.shape)}{tensor.dtype}".encode())
-        digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes())
+        # contiguous() would leave the stride of a tensor with one value or none, which view() refuses.
+        packed = tensor.cpu().flatten().clone(memory_format=torch.contiguous_format)
+        digest.update(packed.view(torch.uint8).numpy().tobytes())
     return digest.hexdigest()
