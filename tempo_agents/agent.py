@@ -26,11 +26,11 @@ from tempo_agents.planning.settings import Settings
 from tempo_agents.planning.trails import TrailFollower
 from tempo_agents.pretrained.episodes import Episodes
 from tempo_agents.pretrained.fitting import fit_offline
-from tempo_agents.pretrained.loading import load_parts
+from tempo_agents.pretrained.loading import load_parts, opened_for
 from tempo_agents.pretrained.parts import Parts
 from tempo_agents.pretrained.storage import write_agent
-from tempo_agents.world_models import CompactWorldModel, FullWorldModel, WorldModel
-from tempo_agents.world_models.checkpoints import MODEL_FOLDER, size_of
+from tempo_agents.world_models import WorldModel
+from tempo_agents.world_models.checkpoints import MODEL_FOLDER, BuiltIn, size_of
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import PathLike, atomic
@@ -52,16 +52,16 @@ class TempoAgent:
         self.world_model, self.metric = parts.world_model, parts.metric.to(device)
         self.learner = MetricLearner(self.metric, LatentBuffer(parts.expert), settings.seed)
         self.training = False
-        cost = settings.cost or TempoCost(
+        self.cost = settings.cost or TempoCost(
             self.metric, settings.weight, settings.running_weight, settings.action_weight
         )
         frozen, adapter = FrozenModel(self.world_model, device), None
-        self._planner = Planner(frozen, parts.actions, cost, settings)
-        self._router = self._make_router(frozen) if settings.route else None
+        self._planner = Planner(frozen, parts.actions, self.cost, settings)
+        self.router = self._make_router(frozen) if settings.route else None
         if settings.adapt:
             adapter = Adapter(frozen, torch.cat([track.latents for track in parts.expert]), settings.seed)
             self._planner.tuned = parts.encoder
-        learns_edges = self._router if isinstance(self._router, Router) else None
+        learns_edges = self.router if isinstance(self.router, Router) else None
         self.learning = OnlineLearning(self.world_model, self._planner, self.learner, learns_edges, adapter)
         self._idle = np.clip(0, parts.actions.low, parts.actions.high).astype(np.float32)
         self._episodes: list[EpisodeMemory | None] = []
@@ -105,6 +105,7 @@ class TempoAgent:
         episodes: Episodes,
         *,
         action_space: Box | None = None,
+        task: str | None = None,
         kappa: int = 25,
         max_gap: int = 75,
         steps: int = OFFLINE_STEPS,
@@ -115,8 +116,9 @@ class TempoAgent:
         """Fit F_phi offline to any world model. A torch module is moved to `device` and put in eval mode.
 
         Args:
-            episodes: A file from `tempo collect`, whose train split is used, or a list of `Episode`.
-            action_space: Gives the action bounds: by default the file's, or else the recorded range.
+            episodes: A data set in any format, whose train split is used, or a list of `Episode`.
+            action_space: Gives the action bounds: by default the task's, or else the recorded range.
+            task: What the episodes are of, where their columns do not tell.
             kappa: The steps that have unit length.
             max_gap: The most steps that the distance is calibrated to.
             frames: About the most frames to encode. By default all, and 10,000 for a full-size model.
@@ -124,7 +126,7 @@ class TempoAgent:
         chosen, model = Settings().changed(**settings), FrozenModel(world_model, pick_device(device))
         parts = fit_offline(
             model,
-            episodes,
+            opened_for(world_model, episodes, task),
             action_space=action_space,
             kappa=kappa,
             max_gap=max_gap,
@@ -164,7 +166,7 @@ class TempoAgent:
     def env_kwargs(self) -> dict[str, Any]:
         """The cheapest `gym.make` keywords that this agent works with."""
         keywords: dict[str, Any] = {"frame_stride": self.world_model.action_block}
-        if isinstance(self.world_model, CompactWorldModel | FullWorldModel):
+        if isinstance(self.world_model, BuiltIn):
             keywords["image_size"] = self.world_model.config.image_size
         trained_on = self.provenance.get("train", {}).get("data", {}).get("render_quality", "default")
         if trained_on != "default":
@@ -197,8 +199,8 @@ class TempoAgent:
             self._end(episodes[env])
 
         for episode in episodes:
-            if self._router and not episode.over and not episode.queue:
-                self._router.steer(episode, self.training)
+            if self.router and not episode.over and not episode.queue:
+                self.router.steer(episode, self.training)
         deciding = [episode for episode in episodes if not episode.over and not episode.queue]
         for episode, plan in zip(deciding, self._planner.plan(deciding), strict=True):  # equations 6 and 7
             episode.queue.extend(plan[: self.settings.execute * block])
@@ -212,11 +214,26 @@ class TempoAgent:
         """The whole first plan of an episode, `(..., horizon * action_block, A)`. It leaves `act` alone."""
         frames, goals, single = as_batch(obs, goal)
         episodes = self._begin(list(frames), list(goals))
-        if self._router:
+        if self.router:
             for episode in episodes:
-                self._router.aim(episode)
+                self.router.aim(episode)
         plans = np.stack(self._planner.plan(episodes))
         return plans[0] if single else plans
+
+    def begin(self, obs: Any, goal: Any, actions: np.ndarray) -> None:
+        """Start a batch of episodes in which `act` gives `actions`, `(B, steps, A)`, before it plans."""
+        frames, goals, _ = as_batch(obs, goal)
+        if (
+            actions.ndim != 3
+            or len(actions) != len(frames)
+            or actions.shape[1] % self.world_model.action_block
+        ):
+            raise InputError(f"Give whole action blocks for each of {len(frames)} envs, got {actions.shape}.")
+        self.reset()
+        begun = self._begin(list(frames), list(goals))
+        for episode, opening in zip(begun, actions.astype(np.float32), strict=True):
+            episode.queue.extend(opening)
+        self._episodes = list(begun)
 
     def encode(self, frames: Any, *, goals: bool = False) -> torch.Tensor:
         """`(N, D)` latents as the planner sees them, for any frames `(..., H, W, 3)`."""
@@ -260,8 +277,11 @@ class TempoAgent:
         if isinstance(guide, LandmarkGraph):
             return Router(guide, model, self._parts.actions, plan_steps, scale)
         if guide is None:
-            logger.warning("This agent has too few recorded latents to steer by, so it plans as plain TEMPO.")
-        return guide and TrailFollower(guide, plan_steps, scale)
+            logger.warning(
+                "This agent has too few or too wide latents to steer by, so it plans as plain TEMPO."
+            )
+            return None
+        return TrailFollower(guide, plan_steps, scale)
 
     def _present_episodes(
         self, frames: np.ndarray, goals: np.ndarray, first: Any, done: np.ndarray

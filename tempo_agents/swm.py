@@ -9,10 +9,11 @@ from torch import Tensor, nn
 
 from tempo_agents.agent import TempoAgent
 from tempo_agents.planning import TempoCost
+from tempo_agents.world_models.prejepa import PreJepaWorldModel
 from tempo_agents.world_models.wrapped import SwmWorldModel
 from tempo_datasets.errors import InputError
 
-__all__ = ["SwmWorldModel", "TempoCostable", "TempoObjective", "TempoPolicy"]
+__all__ = ["PreJepaWorldModel", "SwmWorldModel", "TempoCostable", "TempoObjective", "TempoPolicy"]
 
 
 class TempoObjective(nn.Module):
@@ -46,10 +47,25 @@ class TempoCostable(nn.Module):
         return self.objective(info_dict)
 
     def get_cost(self, info_dict: dict[str, Any], action_candidates: Tensor) -> Tensor:
+        if hasattr(self.model, "split_embedding"):
+            return self._split_cost(info_dict, action_candidates)
         if "goal_emb" not in info_dict:  # a solver passes the same dict in every iteration
             with torch.no_grad():
                 info_dict["goal_emb"] = self.model.encode({"pixels": info_dict["goal"][:, 0]})["emb"]
         return self.criterion(self.model.rollout(info_dict, action_candidates))
+
+    def _split_cost(self, info_dict: dict[str, Any], action_candidates: Tensor) -> Tensor:
+        """For PreJEPA: its own distance, with any proprioception, and F_phi on the pixel tokens."""
+        own, metric, weight = (
+            self.model.get_cost(info_dict, action_candidates),
+            self.objective.metric,
+            self.objective.weight,
+        )
+        end, goal = (
+            info_dict[name][:, :, -1].flatten(2) for name in ("predicted_pixels_emb", "pixels_goal_emb")
+        )
+        temporal = TempoCost(metric.to(end.device), 1)(end[:, :, None], end[..., :0], goal[:, 0])
+        return (1 - weight) * own + weight * temporal / metric.latent_dim  # its distance is a mean
 
 
 class TempoPolicy(BasePolicy):

@@ -210,7 +210,7 @@ def test_online_learning_alone_teaches_the_metric(agent, dataset):
         (OBS[None], GOALS[None], r"shape \(H, W, 3\)"),
         (OBS, GOALS[:2], "mismatched batches"),
         (OBS, GOALS[0], "mismatched batches"),
-        (OBS[:, :16, :16], GOALS, "square frames of 32 px or more, got 16 x 16"),
+        (OBS[:, :16, :16], GOALS, "frames of 32 px or more, got 16 x 16"),
         ({"pixels": OBS}, GOALS, "got dict"),
         (OBS, None, "got NoneType"),
         ([OBS[0], OBS[0, :9]], GOALS[:2], "one shape"),

@@ -1,14 +1,11 @@
 import hashlib
 import json
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
 import torch
-from huggingface_hub import constants
 from omegaconf import OmegaConf
 from stable_worldmodel.wm.utils import save_pretrained
 
@@ -21,6 +18,7 @@ from tempo_agents.world_models import FullWorldModel
 
 import reference
 from helpers import QUICK, interrupt_call, starts
+from mock_hub import serving
 
 TWOROOM = PUBLISHED["lewm/tworoom"]
 
@@ -39,42 +37,12 @@ def checkpoint(tmp_path):
 
 @pytest.fixture
 def hub(checkpoint, monkeypatch):
-    """A Hub on loopback that serves a small model as lewm/tworoom's pinned revision."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            server.asked.append(self.path)
-            found = self.path == f"/quentinll/lewm-tworooms/resolve/{TWOROOM.revision}/weights.pt"
-            self.send_response(200 if found else 403)
-            self.send_header("X-Repo-Commit", TWOROOM.revision)
-            self.send_header("ETag", hashlib.sha256(server.body).hexdigest())
-            self.send_header("Content-Length", str(len(server.body) if found else 0))
-            self.end_headers()
-            return found
-
-        def do_GET(self):
-            if self.do_HEAD():
-                self.wfile.write(server.body)
-
-        def log_message(self, *_):
-            pass
-
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.body, server.asked = (checkpoint / "weights.pt").read_bytes(), []
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    address = f"http://127.0.0.1:{server.server_port}"
-    monkeypatch.setattr(constants, "ENDPOINT", address)
-    monkeypatch.setattr(
-        constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
-    )
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-    monkeypatch.setitem(
-        PUBLISHED, "lewm/tworoom", TWOROOM._replace(sha256=hashlib.sha256(server.body).hexdigest())
-    )
-    yield server
-    server.shutdown()
-    server.server_close()
+    """It serves a small model as lewm/tworoom's pinned revision."""
+    body = (checkpoint / "weights.pt").read_bytes()
+    monkeypatch.setitem(PUBLISHED, "lewm/tworoom", TWOROOM._replace(sha256=hashlib.sha256(body).hexdigest()))
+    path = f"/quentinll/lewm-tworooms/resolve/{TWOROOM.revision}/weights.pt"
+    with serving(path, body, TWOROOM.revision, monkeypatch) as server:
+        yield server
 
 
 def published(**settings):
@@ -85,7 +53,7 @@ def test_the_first_call_downloads_and_fits_and_the_second_does_neither(hub, monk
     state = torch.get_rng_state()
     first = published()
     assert torch.equal(torch.get_rng_state(), state)
-    assert "on 60 frames will take about" in caplog.text and "compact" not in caplog.text
+    assert "60 frames will take about" in caplog.text and "compact" not in caplog.text
     assert first.size == "full" and first.env_kwargs == {"frame_stride": 5, "image_size": 28}
     assert first.world_model.action_std.tolist() == pytest.approx([0.867547357, 0.868638307] * 5)
     assert first.parts.actions.mean == pytest.approx([0.003093416, -0.05298254])

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import shutil
 import sys
@@ -9,16 +10,17 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from tempo_datasets.errors import InputError, require_version
+from tempo_datasets.home import cache_folder
 
+logger = logging.getLogger(__name__)
 PathLike = str | os.PathLike[str]
-_SLOW_TO_HASH = 2**30  # a larger file is read once in a process, unless its size or its time changes
+_SLOW_TO_HASH = 2**30  # a larger file is read once, until its size or one of its times changes
 
 
 def digest(value: object) -> str:
@@ -26,15 +28,34 @@ def digest(value: object) -> str:
 
 
 def file_digest(path: Path) -> str:
-    status = path.stat()
-    remembered = _contents_digest if status.st_size > _SLOW_TO_HASH else _contents_digest.__wrapped__
-    return remembered(path.resolve(), status.st_size, status.st_mtime_ns)
+    if (status := path.stat()).st_size <= _SLOW_TO_HASH:
+        return _contents_digest(path)
+    kept = cache_folder("hashes") / digest(
+        [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    )
+    if not kept.exists():
+        logger.warning("Reading all %.1f GB of %s once, for its hash.", status.st_size / 1e9, path)
+        write_json(kept, _contents_digest(path))
+    return json.loads(kept.read_bytes())
 
 
-@cache
-def _contents_digest(path: Path, *_: int) -> str:
+def _contents_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def files_in(folder: Path) -> list[Path]:
+    """At any depth, in order, without the hidden ones that copying and downloading leave."""
+    shown = (
+        one for one in folder.rglob("*") if not any(part[0] == "." for part in one.relative_to(folder).parts)
+    )
+    return sorted(filter(Path.is_file, shown), key=Path.as_posix)
+
+
+def folder_digest(folder: Path, *beside: object) -> str:
+    return digest(
+        [[[one.relative_to(folder).as_posix(), file_digest(one)] for one in files_in(folder)], *beside]
+    )
 
 
 def write_json(path: Path, value: object) -> None:

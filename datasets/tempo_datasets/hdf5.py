@@ -13,14 +13,13 @@ import h5py
 import hdf5plugin
 import numpy as np
 
+from tempo_datasets.dataset import ACTION, LABELS, PIXELS, STATE, Dataset, Read, undamaged
 from tempo_datasets.episodes import Episode
 from tempo_datasets.errors import InputError, require_version
 from tempo_datasets.files import PathLike, atomic, file_digest
-from tempo_datasets.splits import split_indices
 
 FORMAT_VERSION = 1
 _CHUNK_BYTES = 2**17
-_LABELS = ("seed", "scene")
 
 
 def write_episodes(
@@ -62,7 +61,7 @@ def _columns(episode: Episode, index: int) -> dict[str, np.ndarray]:
     }
     if episode.states is not None:
         columns["state"] = episode.states
-    for name in _LABELS:
+    for name in LABELS:
         if (label := getattr(episode, name)) is not None:
             columns[name] = np.full(rows, label, dtype=np.int64)
     return columns
@@ -81,65 +80,40 @@ def _append(file: h5py.File, name: str, rows: np.ndarray) -> None:
     column[-len(rows) :] = rows
 
 
-class EpisodeFile:
-    """Reads episodes on demand. It holds no handle between reads, so it pickles and forks safely."""
+class EpisodeFile(Dataset):
+    """A file of `write_episodes`. It holds no handle between reads, so it pickles and forks safely."""
+
+    restores_exactly = True
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).resolve()
+        self.name = str(self.path)
         if not self.path.is_file():
             raise InputError(f"There is no data set at {path}. `tempo collect` records one.")
-        with self._open() as file:
+        with undamaged(self.name), h5py.File(self.path, "r") as file:
             if "record" not in file.attrs and "format_version" not in file.attrs:
                 raise InputError(
-                    f"{path} was not written by `tempo collect` or write_episodes, and other HDF5 files "
-                    "cannot be read. Give its episodes as a list of tempo_datasets.Episode."
+                    f"{path} was not written by `tempo collect` or write_episodes. Open it with open_dataset."
                 )
             require_version(path, file.attrs.get("format_version"), FORMAT_VERSION)
-            self.lengths: np.ndarray = file["ep_len"][:].astype(np.int64)
+            self.lengths = file["ep_len"][:].astype(np.int64)
             self.frame_stride = int(file.attrs["frame_stride"])
-            self.frame_shape: tuple[int, ...] = file["pixels"].shape[1:]
-            self.record: dict[str, Any] = json.loads(file.attrs["record"])
+            self.frame_shape = file[PIXELS].shape[1:]
+            self.action_dim = file[ACTION].shape[1] // self.frame_stride
+            self.widths = {name: file[name][0].size for name in (STATE, *LABELS) if name in file}
+            self.record = json.loads(file.attrs["record"])
             self._offsets = file["ep_offset"][:]
 
-    def __len__(self) -> int:
-        return len(self.lengths)
-
-    def indices(self, split: str) -> np.ndarray:
-        return split_indices(len(self), split)
-
-    def describe(self) -> dict[str, Any]:
-        """The file's record and the hash of its contents, for whatever is made from it."""
-        return {**self.record, "episodes": len(self), "sha256": file_digest(self.path)}
-
-    def actions(self, indices: Iterable[int]) -> np.ndarray:
-        """All of those episodes' actions, `(N, A)`, without reading a frame."""
-        with self._open() as file:
-            joined = file["action"][:]
-        rows = np.concatenate(
-            [joined[self._offsets[index] :][: self.lengths[index] - 1] for index in indices]
-        )
-        return rows.reshape(-1, joined.shape[1] // self.frame_stride)
-
-    def read(self, indices: Iterable[int]) -> Iterator[Episode]:
-        with self._open() as file:
-            columns = {name: file[name] for name in file}
-            for index in indices:
-                rows = slice(self._offsets[index], self._offsets[index] + self.lengths[index])
-                joined = columns["action"][rows][:-1]
-                yield Episode(
-                    frames=columns["pixels"][rows],
-                    actions=joined.reshape(-1, joined.shape[1] // self.frame_stride),
-                    frame_stride=self.frame_stride,
-                    states=columns["state"][rows] if "state" in columns else None,
-                    **{name: int(columns[name][rows.start]) for name in _LABELS if name in columns},
-                )
+    def _digest(self) -> str:
+        return file_digest(self.path)
 
     @contextmanager
-    def _open(self) -> Iterator[h5py.File]:
-        try:
-            with h5py.File(self.path, "r") as file:
-                yield file
-        except (OSError, KeyError) as error:
-            raise InputError(
-                f"{self.path} is truncated or is not an episode file ({error}). Copy or collect it again."
-            ) from error
+    def _reading(self) -> Iterator[Read]:
+        with h5py.File(self.path, "r") as file:
+            columns = {name: file[name] for name in (PIXELS, ACTION, *self.widths)}
+
+            def read(column: str, index: int, rows: slice) -> np.ndarray:
+                start = self._offsets[index]
+                return columns[column][start + rows.start : start + rows.stop : rows.step]
+
+            yield read

@@ -6,18 +6,18 @@ in, and processes that share out the lanes together see exactly the batches that
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count, islice
 
 import numpy as np
 
+from tempo_datasets.dataset import ACTION, PIXELS, Dataset
 from tempo_datasets.errors import InputError
 from tempo_datasets.frames import resize
-from tempo_datasets.hdf5 import EpisodeFile
 
-MOST_LANES = 16
+MOST_LANES, SCENE_EPISODES = 16, 16
 POOL_BYTES = 2**31  # for all lanes together; each holds at least one episode
 
 Clips = tuple[np.ndarray, np.ndarray]  # (..., blocks + 1, H, W, 3) frames and (..., blocks, A) actions
@@ -25,20 +25,22 @@ Clips = tuple[np.ndarray, np.ndarray]  # (..., blocks + 1, H, W, 3) frames and (
 
 @dataclass(frozen=True)
 class ClipStream:
-    file: EpisodeFile
+    file: Dataset
     batch_size: int
     image_size: int
     blocks: int = 3
     action_block: int = 5
     seed: int = 0
     pool_bytes: int = POOL_BYTES
+    single_scene: bool = False  # each batch then comes from the episodes of one scene, in place of the lanes
 
     def __post_init__(self) -> None:
+        self.file.require(PIXELS, ACTION, *["scene"] * self.single_scene)
         (height, width, _), stride = self.file.frame_shape, self.file.frame_stride
-        if self.action_block % stride or height != width or height < self.image_size:
+        if self.action_block % stride or min(height, width) < self.image_size:
             raise InputError(
-                f"Training needs square frames of {self.image_size} px or more, at a stride that divides "
-                f"{self.action_block}. {self.file.path} has {height} x {width} at stride {stride}. "
+                f"Training needs frames of {self.image_size} px or more, at a stride that divides "
+                f"{self.action_block}. {self.file.name} has {height} x {width} at stride {stride}. "
                 f"Collect with --image-size {self.image_size}."
             )
         if not self.clips:
@@ -60,6 +62,9 @@ class ClipStream:
             )
         each, own = self.batch_size // lanes, np.split(np.arange(lanes), processes)[process]
         sources = [self._lane(lane, lanes, first * each) for lane in own.tolist()]
+        if self.single_scene:
+            each = self.batch_size // processes
+            sources = [self._of_scenes(first, slice(process * each, (process + 1) * each))]
 
         def batch() -> Clips:
             frames, actions = zip(*(clip for lane in sources for clip in islice(lane, each)), strict=True)
@@ -75,21 +80,33 @@ class ClipStream:
         return np.maximum(0, self.file.lengths - self.blocks * self.action_block // self.file.frame_stride)
 
     def _lane(self, lane: int, lanes: int, skipped: int) -> Iterator[Clips]:
-        counts, stride = self._counts(), self.file.frame_stride
-        span = self.blocks * self.action_block
+        counts = self._counts()
         for number, pool in enumerate(self._pools(lane, lanes)):
             starts = [(place, row) for place, index in enumerate(pool) for row in range(counts[index])]
             if skipped < len(starts):
-                episodes = [
-                    (resize(one.frames, self.image_size), one.actions) for one in self.file.read(pool)
-                ]
                 order = np.random.default_rng([self.seed, lane, number]).permutation(starts)
-                for place, row in order[skipped:].tolist():
-                    frames, actions = episodes[place]
-                    clip = frames[row : row + span // stride + 1 : self.action_block // stride]
-                    yield clip, actions[row * stride :][:span].reshape(self.blocks, -1)
-                del episodes, frames  # before the next pool is read
+                yield from self._clips(pool, order[skipped:].tolist())
             skipped = max(0, skipped - len(starts))
+
+    def _of_scenes(self, first: int, share: slice) -> Iterator[Clips]:
+        counts, train = self._counts(), self.file.indices("train")
+        train = train[counts[train] > 0]
+        scenes = np.array([rows[0] for rows in self.file.column("scene", train)])
+        for number in count(first):
+            rng = np.random.default_rng([self.seed, number])
+            alike = rng.permutation(train[scenes == rng.choice(scenes)])[:SCENE_EPISODES].tolist()
+            starts = [(place, row) for place, index in enumerate(alike) for row in range(counts[index])]
+            picks = np.resize(rng.permutation(len(starts)), self.batch_size)[share]
+            yield from self._clips(alike, [starts[pick] for pick in picks])
+
+    def _clips(self, pool: list[int], starts: Sequence[Sequence[int]]) -> Iterator[Clips]:
+        """Each start is a place in `pool`, and a row of that episode."""
+        span, stride = self.blocks * self.action_block, self.file.frame_stride
+        episodes = [(resize(one.frames, self.image_size), one.actions) for one in self.file.read(pool)]
+        for place, row in starts:
+            frames, actions = episodes[place]
+            clip = frames[row : row + span // stride + 1 : self.action_block // stride]
+            yield clip, actions[row * stride :][:span].reshape(self.blocks, -1)
 
     def _pools(self, lane: int, lanes: int) -> Iterator[list[int]]:
         train = self.file.indices("train")

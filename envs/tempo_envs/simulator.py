@@ -26,6 +26,7 @@ class Snapshot:
     seed: int
     actions: np.ndarray
     state: np.ndarray
+    replays: bool = True  # False in others' data, where the seed is none of ours
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,8 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
     action_space: gym.spaces.Box
     name: str
     episode_steps: int
+    # Others' states are from another simulator, so only their actions are kept, in chunks of episode_steps.
+    replays_recordings = False
 
     def __init__(
         self,
@@ -123,6 +126,14 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
 
     def admits(self, window: Window) -> bool:
         """Whether a window that is cut from an episode passes the task's filters."""
+        return True
+
+    def allows(self, state: np.ndarray) -> bool:
+        """Whether a state of others' data can occur here. Some tasks have states of the same width."""
+        return True
+
+    def worth_replaying(self, states: np.ndarray) -> bool:
+        """For a chunk's recorded states, in a task that `replays_recordings`."""
         return True
 
     def subsets(self, window: Window) -> list[str]:

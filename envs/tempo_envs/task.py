@@ -8,8 +8,8 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
+from tempo_datasets import Source
 from tempo_datasets.errors import InputError, require_choice
-from tempo_datasets.files import PathLike
 from tempo_envs.simulator import Simulator
 from tempo_envs.wrappers import FactorShift, GoalWindow
 from tempo_envs.wrappers.corruptions import CORRUPTIONS
@@ -55,7 +55,7 @@ class Task:
         goal_offset: int | None = None,
         budget: int | None = None,
         split: str = "eval",
-        dataset: PathLike | None = None,
+        dataset: Source | None = None,
         skip_solved: bool | None = None,
         image_size: int = 224,
         frame_stride: int = 1,

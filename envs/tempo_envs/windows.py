@@ -6,10 +6,10 @@ from itertools import islice
 
 import numpy as np
 
-from tempo_datasets import EpisodeFile, InputError
-from tempo_datasets.files import PathLike
+from tempo_datasets import Dataset, InputError, Source, open_dataset
 from tempo_datasets.splits import SPLITS, draw_episode_seed
 from tempo_datasets.windows import draw_starts
+from tempo_envs.recorded import frame_error, of_task, snapshots
 from tempo_envs.simulator import Simulator, Snapshot, Window
 
 Draw = Callable[[np.random.Generator], Window | None]
@@ -25,20 +25,22 @@ class WindowSource:
         simulator: Simulator,
         offset: int,
         split: str,
-        dataset: PathLike | None,
+        dataset: Source | None,
         variant: str | None,
         skip_solved: bool,
     ) -> None:
         self._simulator, self._offset, self._split = simulator, offset, split
         self._skip_solved = skip_solved
         self._draw: Draw
+        self.frame_error: float | None = None
         if variant is not None:
             if dataset is not None:
                 raise InputError(f"{variant} draws its own starts and goals. Leave out the data set.")
             self._draw = partial(self._from_variant, variant)
         elif dataset is not None:
-            file = EpisodeFile(dataset)
+            file = of_task(open_dataset(dataset), simulator, restorable=True)
             self._draw = partial(self._from_file, file, self._usable_episodes(file))
+            self.frame_error = frame_error(file, simulator)
         else:
             _require_offset_fits(offset, simulator.episode_steps, simulator.name)
             self._draw = self._from_expert
@@ -78,36 +80,32 @@ class WindowSource:
         actions += islice(steps, self._offset)
         if len(actions) < start + self._offset:
             return None
-        return _window(seed, np.stack(actions), start, start_state, simulator.state())
+        taken = np.stack(actions)
+        return Window(
+            Snapshot(seed, taken[:start], start_state),
+            Snapshot(seed, taken, simulator.state()),
+            taken[start:],
+        )
 
-    def _from_file(self, file: EpisodeFile, indices: np.ndarray, rng: np.random.Generator) -> Window:
+    def _from_file(self, file: Dataset, indices: np.ndarray, rng: np.random.Generator) -> Window:
         gap = self._offset // file.frame_stride
         (pick,), (row,) = draw_starts(file.lengths[indices], np.array([gap]), rng)
-        (episode,) = file.read([indices[pick]])
-        if episode.states is None or episode.seed is None:
-            raise InputError(f"{file.path} has no state and seed columns to restore. Use `tempo collect`.")
-        start = row * file.frame_stride
-        actions = episode.actions[: start + self._offset]
-        return _window(episode.seed, actions, start, episode.states[row], episode.states[row + gap])
+        start, goal = snapshots(file, indices[pick], [row, row + gap])
+        return Window(start, goal, goal.actions[len(start.actions) :])
 
-    def _usable_episodes(self, file: EpisodeFile) -> np.ndarray:
-        task = file.record.get("task", self._simulator.name)
-        if task != self._simulator.name:
-            raise InputError(f"{file.path} holds episodes of {task}, not of {self._simulator.name}.")
+    def _usable_episodes(self, file: Dataset) -> np.ndarray:
         indices = file.indices(self._split)
         if not len(indices):
-            raise InputError(f"{file.path} has no {self._split} episodes. Collect at least 10 episodes.")
-        _require_offset_fits(self._offset, (file.lengths[indices].max() - 1) * file.frame_stride, file.path)
+            raise InputError(
+                f"{file.name} has no {self._split} episodes. Give it at least 10: every tenth is held out."
+            )
+        _require_offset_fits(self._offset, (file.lengths[indices].max() - 1) * file.frame_stride, file.name)
         if self._offset % file.frame_stride:
             raise InputError(
-                f"{file.path} has a frame every {file.frame_stride} steps, so goal_offset must be a "
+                f"{file.name} has a frame every {file.frame_stride} steps, so goal_offset must be a "
                 f"multiple of that, got {self._offset}."
             )
         return indices
-
-
-def _window(seed: int, actions: np.ndarray, start: int, first: np.ndarray, last: np.ndarray) -> Window:
-    return Window(Snapshot(seed, actions[:start], first), Snapshot(seed, actions, last), actions[start:])
 
 
 def _require_offset_fits(offset: int, longest: int, source: object) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from tempo_agents.adaptation.encoder import TunedEncoder
 from tempo_agents.adaptation.tuning import BATCH, Clips, tuned_copy, unexplained
+from tempo_agents.world_models.prejepa import PreJepaWorldModel
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets.errors import InputError
 
@@ -30,6 +31,8 @@ class Adapter:
     def __init__(self, model: FrozenModel, known: Tensor, seed: int) -> None:
         if not (isinstance(model.model, nn.Module) and list(model.model.parameters())):
             raise InputError("adapt=True tunes weights, so the world model must be a torch module with some.")
+        if isinstance(model.model, PreJepaWorldModel):
+            raise InputError("adapt=True cannot tune a patch-token model's pretrained encoder. Leave it out.")
         self._model, self._known, self._seed = model, known, seed
         self.episodes: deque[Experience] = deque(maxlen=MOST_EPISODES)
         self.seen = 0

@@ -19,13 +19,16 @@ from tempo_datasets.errors import require_choice
 COMMANDS = {
     "demo": "the flat planner, TEMPO and our routes: a table and a GIF",
     "collect": "record expert episodes",
-    "train": "train a world model, compact or full-size",
+    "train": "train a world model: compact, full-size, or on a frozen encoder's patch tokens",
     "fit": "fit the temporal distance to a world model, which makes an agent",
     "make": "collect, train and fit: one of the shipped agents, from nothing",
     "evaluate": "run the floors, the flat planner, TEMPO and your arms on identical windows",
     "shifts": "the same, clean and under test-time shifts",
     "compare": "pair two runs",
-    "benchmark": "time the full-size planner and the data loader beside stable-worldmodel's",
+    "diagnose": "will TEMPO help this model? The paper's probes, with plots",
+    "reproduce": "a table of the paper, here or on Slurm, with our figures beside theirs",
+    "download": "published weights, data sets and encoders, for nodes with no network",
+    "benchmark": "time the planner, the loader, routes and large data sets",
 }
 
 
@@ -36,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     if argv[:1] in ([], ["-h"], ["--help"]):
         print("usage: tempo COMMAND [--help]\n")
-        print("\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items()))
+        print("\n".join(f"  {name:11}{summary}" for name, summary in COMMANDS.items()))
         return 0
     logger, handler = logging.getLogger("tempo_agents"), logging.StreamHandler()
     logger.addHandler(handler)

@@ -11,7 +11,7 @@ import torch
 
 from tempo_agents.cli.common import Hardware, next_run
 from tempo_agents.devices import pick_device
-from tempo_agents.experiments.benchmarks import loader, planning
+from tempo_agents.experiments.benchmarks import loader, planning, routes, scaling
 from tempo_agents.experiments.benchmarks.measures import Row, markdown
 from tempo_agents.experiments.benchmarks.planners import Problem, randomised
 from tempo_agents.planning.settings import Settings
@@ -24,7 +24,7 @@ from tempo_datasets.streaming import ClipStream
 from tempo_envs.collection import Collection, collect
 
 FORMAT, FORMAT_VERSION = "tempo-agents benchmark", 1
-Part = Literal["plans", "cost", "envs", "loader"]
+Part = Literal["plans", "cost", "envs", "loader", "graphs", "steering", "scaling"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class Command:
     """Time the full-size planner and the loader beside stable-worldmodel's. A stopped run resumes."""
 
     parts: tuple[Part, ...] = ("plans", "cost", "envs", "loader")
-    """Whole plans; TEMPO's cost over the flat one; many envs at one iteration; shuffled reads."""
+    """Whole plans; TEMPO's cost over the flat one; many envs at one iteration; shuffled reads. On request:
+    building route graphs; steering by them; a data set of ten times the usual size."""
     model: str | None = None
     """A full-size model's name or path. By default random weights of the published shapes."""
     envs: tuple[int, ...] = (1, 4)
@@ -48,7 +49,7 @@ class Command:
     repeats: int = 1
     """Plans and reads are timed this often, in turns, and the median is kept."""
     dataset: Path | None = None
-    """The file to read. By default 100 episodes of Push-T at 224 px, collected now at strides 1 and 5."""
+    """A file of `tempo collect` to read. By default 100 new Push-T episodes at 224 px, at strides 1 and 5."""
     out: Path | None = None
     """The JSON file to write. By default a new one under runs/."""
     overwrite: bool = False
@@ -77,6 +78,9 @@ class Command:
             "cost": planning.time_cost(problem, settings),
             "envs": planning.time_many_envs(problem, settings, self.many_envs),
             "loader": self._loaders(file),
+            "graphs": routes.time_graphs(),
+            "steering": routes.time_steering(settings, problem.device),
+            "scaling": scaling.time_scaling(torch.get_num_threads()),
         }
         record: dict[str, Any] = {"format": FORMAT, "format_version": FORMAT_VERSION, "command": command}
         record["machine"] = {

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tempo_datasets.errors import require_whole
 from tempo_envs.registry import resolve
+from tempo_envs.workers import default_workers
 
 RUNS = Path("runs")
 MAX_DEFAULT_THREADS = 4
@@ -16,13 +17,13 @@ class Hardware:
     device: str = "auto"
     """auto (CUDA if there is one, else the CPU), cpu, cuda or mps."""
     threads: int | None = None
-    """CPU threads. By default all at full size, and otherwise at most 4: small tensors gain no more."""
+    """CPU threads. By default all, and for a compact model at most 4: small tensors gain no more."""
 
     def limit_threads(self, size: str = "compact") -> None:
         import torch
 
         most = torch.get_num_threads()
-        usual = most if size == "full" else min(most, MAX_DEFAULT_THREADS)
+        usual = min(most, MAX_DEFAULT_THREADS) if size == "compact" else most
         threads = usual if self.threads is None else self.threads
         require_whole(1, threads=threads)
         torch.set_num_threads(threads)
@@ -44,3 +45,12 @@ def next_run(name: str, suffix: str = "") -> Path:
     """The first free one of runs/name, runs/name-2 and so on."""
     paths = (RUNS / ((name if number == 1 else f"{name}-{number}") + suffix) for number in count(1))
     return next(path for path in paths if not path.exists())
+
+
+def workers_for(task: str, given: int | None) -> int:
+    usual = default_workers() if resolve(task).task.slow_frames else 1
+    return usual if given is None else given
+
+
+def list_written(out: Path) -> None:
+    print(f"Wrote {out}: {', '.join(sorted(path.name for path in out.iterdir()))}")

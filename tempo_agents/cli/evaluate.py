@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import tyro
 
 from tempo_agents.agent import TempoAgent
-from tempo_agents.cli.common import Hardware, next_run, task_name
+from tempo_agents.cli.common import Hardware, list_written, next_run, task_name, workers_for
 from tempo_agents.experiments.arms import import_arm, our_arm, paper_arms, under_lewm_protocol
 from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.evaluation import Run, window_indices
@@ -19,7 +19,6 @@ from tempo_datasets import InputError
 from tempo_datasets.errors import require_choice, require_whole
 from tempo_datasets.files import require_free
 from tempo_envs.registry import resolve
-from tempo_envs.workers import default_workers
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,8 @@ class EnvFlags:
     """The most steps in an episode. By default twice the offset, and 150 for cross-room."""
     split: str = "eval"
     """eval or train. Tune on train."""
-    dataset: Path | None = None
-    """Cut windows from this file of `tempo collect`, instead of simulating them."""
+    dataset: str | None = None
+    """Cut windows from this data set, in any format that has states, instead of simulating them."""
     skip_solved: bool | None = None
     """Leave out windows that are solved at the start. By default as in the paper."""
     image_size: int = 224
@@ -55,7 +54,7 @@ class Command:
     protocol: str = "tempo"
     """tempo, or lewm for LeWM's own settings: 10 iterations outside Push-T, and one frame on TwoRoom."""
     arm: Annotated[list[str], tyro.conf.UseAppendAction] = field(default_factory=list)
-    """A further arm, as name=package:factory. May be repeated."""
+    """A further arm, as name=package:factory. The factory may take task and agent. May be repeated."""
     route: bool = False
     """Add an arm of ours, not the paper's, that aims each plan at a waypoint."""
     adapt: bool = False
@@ -104,8 +103,6 @@ class Command:
         windows = window_indices(range(self.first_window, self.first_window + self.windows))
         require_free(out, self.overwrite, RESULT_FOLDER)
         self.hardware.limit_threads(size_at(self.model, self.size))
-        usual = default_workers() if resolve(self.task).task.slow_frames else 1
-        workers = usual if self.workers is None else self.workers
         conditions = [Condition.of(self.task, {**asdict(self.env), **cell}) for cell in cells]
         run = Run(
             self._arms(),
@@ -114,7 +111,7 @@ class Command:
             online_rounds,
             self.gif_windows,
             command,
-            workers,
+            workers_for(self.task, self.workers),
             self.adapt * self.adapt_rounds,
         )
         print(run.on(conditions, out, self.overwrite), end="\n\n")
@@ -128,13 +125,14 @@ class Command:
             )
         model = self.model or (shipped if known else "none")
         arms: dict[str, Agent] = {}
-        if model != "none":
-            agent = self._agent(model)
+        agent = None if model == "none" else self._agent(model)
+        if agent:
             arms = {name: arm for name, arm in paper_arms(agent).items() if name not in self.skip}
             arms |= our_arm(agent, route=self.route, adapt=self.adapt)
         elif self.route or self.adapt:
             raise InputError("--route and --adapt need a model. Give --model a name or a folder.")
-        for name, arm in map(import_arm, self.arm):
+        for text in self.arm:
+            name, arm = import_arm(text, task=task_name(self.task), agent=agent and agent.with_settings())
             if name in arms:
                 raise InputError(f"Two arms are called {name!r}. Give yours another name.")
             arms[name] = arm
@@ -155,7 +153,3 @@ class Command:
             **self.planner.plain(),
         )
         return under_lewm_protocol(agent, resolve(self.task).task.name) if self.protocol == "lewm" else agent
-
-
-def list_written(out: Path) -> None:
-    print(f"Wrote {out}: {', '.join(sorted(path.name for path in out.iterdir()))}")

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from tempo_agents import __version__
 from tempo_agents.cli import evaluate
-from tempo_agents.cli.common import next_run
+from tempo_agents.cli.common import list_written, next_run
 from tempo_agents.experiments.online import ROUNDS
 from tempo_agents.experiments.results import Results
 from tempo_agents.pretrained.names import NAMES
@@ -28,6 +28,8 @@ class Command(evaluate.Command):
     """Let F_phi learn under each shift, on train windows, before it is scored. By default it is fixed."""
     online_rounds: int = ROUNDS
     """The rounds of 50 episodes that --learn-online runs."""
+    shifted_only: bool = False
+    """Leave out the clean condition."""
 
     def run(self, command: str) -> None:
         if self.task == "all":
@@ -35,7 +37,7 @@ class Command(evaluate.Command):
         else:
             out = self.out or next_run("shifts")
             self._run_task(command, out)
-            evaluate.list_written(out)
+            list_written(out)
 
     def _run_all(self, command: str) -> None:
         """A folder for each task, inside one that appears when all are done."""
@@ -68,7 +70,7 @@ class Command(evaluate.Command):
                     one._run_task(command, work / "tasks" / name)
             with atomic(out, overwrite=False, work=work) as draft:
                 (work / "tasks").rename(draft)
-        evaluate.list_written(out)
+        list_written(out)
 
     def _run_task(self, command: str, out: Path) -> None:
         scenario = resolve(self.task)
@@ -81,6 +83,7 @@ class Command(evaluate.Command):
         offsets = self.offset or [
             None if scenario.task.draws_goals(scenario.variant) else scenario.task.far_offset
         ]
-        cells = [{"goal_offset": offset, "shift": shift} for offset in offsets for shift in (None, *shifts)]
+        conditions = shifts if self.shifted_only else [None, *shifts]
+        cells = [{"goal_offset": offset, "shift": shift} for offset in offsets for shift in conditions]
         rounds = self.online_rounds if self.learn_online else 0
         self.run_cells(command, out, cells, rounds)

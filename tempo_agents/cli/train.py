@@ -8,44 +8,57 @@ from typing import Literal
 
 from tempo_agents.cli.common import Hardware, default_dataset, default_world_model
 from tempo_agents.pretrained.recipes import recipe_for
-from tempo_agents.world_models.recipe import FullRecipe, Recipe
-from tempo_datasets import EpisodeFile, InputError
-from tempo_envs.registry import resolve
+from tempo_agents.world_models import CompactConfig, FullConfig
+from tempo_agents.world_models.recipe import FullRecipe, PatchRecipe, Recipe
+from tempo_datasets import open_dataset
+from tempo_envs.task_data import open_for, task_of
 
 
 def command_for(flags: list[str]) -> type:
-    """The two sizes have recipes with different flags."""
-    return FullCommand if "--size=full" in flags or ("--size", "full") in pairwise(flags) else Command
+    """Each size has a recipe with flags of its own."""
+    for size, command in (("full", FullCommand), ("patch", PatchCommand)):
+        if f"--size={size}" in flags or ("--size", size) in pairwise(flags):
+            return command
+    return Command
 
 
 @dataclass(frozen=True)
 class Shared:
-    size: Literal["compact", "full"] = "compact"
-    """With full, --help lists the flags of the paper's recipe."""
+    size: Literal["compact", "full", "patch"] = "compact"
+    """full is the paper's model, and patch a predictor on a frozen encoder. Each has its own --help."""
     task: str | None = None
     """A task's name, or package:Env-v0. By default the data set's task, or tworoom."""
-    dataset: Path | None = None
-    """A file from `tempo collect`. By default runs/TASK.h5."""
+    dataset: str | None = None
+    """A data set in any format. By default runs/TASK.h5."""
     out: Path | None = None
-    """The folder to write. By default runs/OBJECTIVE-TASK-model, with -full and any other seed after TASK."""
+    """The folder to write. By default runs/OBJECTIVE-TASK-model, with the size and any seed after TASK."""
     overwrite: bool = False
     """Replace the folder if it holds a model."""
     hardware: Hardware = field(default_factory=Hardware)
 
-    def _dataset(self) -> Path:
-        return self.dataset or default_dataset(self.task or "tworoom")
+    def _dataset(self) -> str:
+        return self.dataset or str(default_dataset(self.task or "tworoom"))
 
-    def _train(self, train: Callable[..., object], recipe: Recipe | FullRecipe, command: str) -> None:
-        file, full = EpisodeFile(self._dataset()), self.size == "full"
-        task = file.record.get("task", file.path.stem)
-        if self.task is not None and resolve(self.task).task.name != task:
-            raise InputError(f"{self.dataset} holds episodes of {task}, not of {self.task}.")
+    def _train(
+        self,
+        train: Callable[..., object],
+        recipe: Recipe | FullRecipe | PatchRecipe,
+        image_size: int,
+        command: str,
+    ) -> None:
+        data = open_dataset(self._dataset())
+        task = task_of(data, self.task)
+        data = open_for(
+            data, self.task or task, image_size, 1 if self.size == "full" else CompactConfig.action_block
+        )
         seed = f"-seed{recipe.seed}" if recipe.seed != type(recipe).seed else ""  # seeds train side by side
-        out = self.out or default_world_model(task + "-full" * full + seed, recipe.objective)
+        name = (task or Path(self._dataset()).stem) + "-full" * (self.size == "full") + seed
+        out = self.out or default_world_model(name, getattr(recipe, "objective", self.size))
         self.hardware.limit_threads(self.size)
         device, provenance = self.hardware.device, {"command": command}
-        train(file.path, out, recipe, device=device, overwrite=self.overwrite, provenance=provenance)
-        flags = ["--task", self.task or task.lower(), "--model", str(out), "--dataset", str(self._dataset())]
+        train(data, out, recipe, device=device, overwrite=self.overwrite, provenance=provenance)
+        flags = ["--task", self.task or task.lower()] if task else []
+        flags += ["--model", str(out), "--dataset", self._dataset()]
         if os.environ.get("RANK", "0") == "0":
             print(f"Wrote {out}. To make an agent of it: tempo fit {shlex.join(flags)}")
 
@@ -60,12 +73,12 @@ class Command(Shared):
     recipe: Recipe = field(default_factory=Recipe)
 
     def task_defaults(self) -> "Command":
-        return Command(recipe=recipe_for(EpisodeFile(self._dataset()).record.get("task", "")))
+        return Command(recipe=recipe_for(task_of(open_dataset(self._dataset()), self.task) or ""))
 
     def run(self, command: str) -> None:
         from tempo_agents.world_models.training import train_world_model
 
-        self._train(train_world_model, self.recipe, command)
+        self._train(train_world_model, self.recipe, self.recipe.model_image_size, command)
 
 
 @dataclass(frozen=True)
@@ -80,4 +93,17 @@ class FullCommand(Shared):
     def run(self, command: str) -> None:
         from tempo_agents.world_models.full_training import train_full_size
 
-        self._train(train_full_size, self.recipe, command)
+        size = FullConfig.image_size if self.recipe.encoder == "vit" else CompactConfig.image_size
+        self._train(train_full_size, self.recipe, size, command)
+
+
+@dataclass(frozen=True)
+class PatchCommand(Shared):
+    """Train a small predictor on a frozen encoder's patch tokens, as DINO-WM does. A stopped run resumes."""
+
+    recipe: PatchRecipe = field(default_factory=PatchRecipe)
+
+    def run(self, command: str) -> None:
+        from tempo_agents.world_models.patch_training import train_patch_model
+
+        self._train(train_patch_model, self.recipe, self.recipe.model_image_size, command)

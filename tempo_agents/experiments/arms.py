@@ -3,7 +3,7 @@
 import copy
 import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -42,8 +42,16 @@ def under_lewm_protocol(agent: TempoAgent, task: str) -> TempoAgent:
     return agent.with_settings(iterations=30 if task == "PushT" else 10)
 
 
-def import_arm(text: str) -> tuple[str, Agent]:
-    """`mine=package:factory` to its name and `factory()`."""
+def import_arm(text: str, **offered: Any) -> tuple[str, Agent]:
+    """`mine=package:factory` to its name and what the factory makes of the arguments that it asks for."""
+    name, make, asked = arm_factory(text)
+    if lacking := [one for one in asked if offered.get(one) is None]:
+        raise InputError(f"The factory of arm {name!r} takes {lacking[0]}, and there is none. Give --model.")
+    return name, make(**{one: offered[one] for one in asked})
+
+
+def arm_factory(text: str) -> tuple[str, Callable[..., Agent], list[str]]:
+    """An arm's name, its factory, and which of `task` and `agent` that takes with no default."""
     name, _, target = text.partition("=")
     package, _, factory = target.partition(":")
     if not (name and package and factory):
@@ -51,10 +59,15 @@ def import_arm(text: str) -> tuple[str, Agent]:
     module = import_package(package)
     try:
         make = getattr(module, factory)
-        inspect.signature(make).bind()
+        signature = inspect.signature(make)
+        required = [key for key, one in signature.parameters.items() if one.default is one.empty]
+        asked = [key for key in required if key in ("task", "agent")]
+        signature.bind(**dict.fromkeys(asked))
     except (AttributeError, TypeError) as error:
-        raise InputError(f"{target} must make an agent when called with no arguments: {error}.") from error
-    return name, make()
+        raise InputError(
+            f"{target} must make an agent when called with no arguments, or with task and agent: {error}."
+        ) from error
+    return name, make, asked
 
 
 def check_arms(arms: Mapping[str, Agent]) -> None:

@@ -3,14 +3,13 @@
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.spaces import Box
 
+from tempo_datasets import open_dataset
 from tempo_datasets.errors import InputError, require_choice
-from tempo_datasets.files import file_digest
 from tempo_envs.registry import resolve
 from tempo_envs.simulator import simulator_of
 from tempo_envs.task import Task
@@ -28,6 +27,7 @@ class Condition:
     keywords: dict[str, Any]  # for gym.make
     settings: dict[str, Any]  # for the record: two runs can be paired when these are equal
     action_space: Box
+    data: dict[str, Any] | None = None  # of the data set that its windows are cut from
 
     @classmethod
     def of(cls, name: str, keywords: Mapping[str, Any]) -> "Condition":
@@ -39,6 +39,8 @@ class Condition:
             if scenario.shift is not None:
                 raise InputError(f"{name} is shifted already. Name the task without its shift.")
             scenario = scenario._replace(shift=scenario.task.shift_named(shift))
+        if (dataset := given.get("dataset")) is not None:
+            given["dataset"] = dataset = open_dataset(dataset)  # once, for all envs
         full, own_goals = {**_DEFAULTS, **given}, scenario.task.draws_goals(scenario.variant)
         with gym.make(scenario.env_id, **given) as env:
             settings = {
@@ -51,11 +53,12 @@ class Condition:
                 "budget": int(env.get_wrapper_attr("budget")),
                 "skip_solved": bool(env.get_wrapper_attr("skip_solved")),
                 "split": full["split"],
-                "dataset_sha256": full["dataset"] and file_digest(Path(full["dataset"])),
+                "dataset_sha256": dataset and dataset.sha256,
                 "image_size": int(full["image_size"]),
                 "render_quality": full["render_quality"],
             }
-        return cls(scenario.env_id, given, settings, simulator_of(env).action_space)
+            data = {**dataset.record, "frame_error": env.get_wrapper_attr("frame_error")} if dataset else None
+        return cls(scenario.env_id, given, settings, simulator_of(env).action_space, data)
 
 
 def label_of(settings: Mapping[str, Any]) -> str:

@@ -5,8 +5,10 @@ from typing import Any
 
 from tempo_agents.experiments.arms import FLAT
 from tempo_agents.experiments.online import ROUND_EPISODES, ROUNDS
+from tempo_agents.experiments.overlap import VERDICTS
 from tempo_agents.planning.settings import SearchSettings
 from tempo_agents.world_models.recipe import Recipe
+from tempo_envs.recorded import LIKE_FRAMES
 from tempo_envs.registry import BUILT_IN
 
 Record = Mapping[str, Any]
@@ -29,7 +31,9 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
     history = arm["provenance"]
     train, fit = history.get("train", {}), history.get("fit", {})
     data = train.get("data") or fit.get("data")
-    if arm["size"] != "full" or train.get("encoder") == "compact":
+    if arm["size"] == "patch":
+        yield f"Model: patch tokens of a frozen {train.get('encoder')}, which the paper does not try."
+    elif arm["size"] != "full" or train.get("encoder") == "compact":
         model = "the user's own" if arm["size"] == "custom" else "compact, trained for a CPU"
         model = "a full-size predictor on a compact encoder" if arm["size"] == "full" else model
         yield f"Model size: {model}; the paper's has 18M parameters and reads 224 px frames."
@@ -59,7 +63,7 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
             f"Data: {data['episodes']:,} episodes simulated here at {data['image_size']} px, frame stride "
             f"{data['frame_stride']}, a tenth held out; the paper trains on released data sets at 224 px."
         )
-    else:
+    elif not (data and "published" in data):
         yield "Data: the user's own episodes; the paper trains on released data sets."
     online = history.get("online_episodes")
     ran = f"{online} episodes with equation 5's planner, giving half of the pairs" if online else "none"
@@ -85,7 +89,12 @@ def _of_condition(condition: Record, learned_online: bool) -> Iterator[str]:
             f"Windows: {distinct} distinct ones of {len(windows)}, from {episodes} episodes. The intervals "
             "take them as independent, and are too narrow if those counts are far apart."
         )
-    if settings["task"] in BUILT_IN:
+    if data := condition["data"]:
+        for arm, verdict in data["trained_on"].items():
+            yield f"Windows: from a data set; {arm} {VERDICTS[verdict]}."
+        if data["frame_error"] > LIKE_FRAMES:
+            yield f"Renderer mismatch: restored and stored frames differ by {data['frame_error']:.1f} of 255."
+    if settings["task"] in BUILT_IN and not (data and "format" in data):
         yield from BUILT_IN[settings["task"]].departures
     if settings["shift"]:
         metric = "learned online under the shift, then froze" if learned_online else "stayed fixed"

@@ -29,6 +29,7 @@ from tempo_agents.experiments.departures import list_departures
 from tempo_agents.experiments.floor_plan import FloorPlan
 from tempo_agents.experiments.floors import DO_NOTHING, FLOORS, RANDOM, DoNothing, UniformRandom
 from tempo_agents.experiments.online import learn_online
+from tempo_agents.experiments.overlap import overlaps
 from tempo_agents.experiments.reports import write_reports
 from tempo_agents.experiments.results import FORMAT, FORMAT_VERSION, RESULT_FOLDER, Results
 from tempo_agents.experiments.rollouts import Agent, Rollout, roll_out
@@ -203,6 +204,7 @@ class Run:
             "label": label,
             "env_id": condition.env_id,
             "settings": condition.settings,
+            "data": condition.data and {**condition.data, "trained_on": overlaps(about, condition)},
             "frame_stride": int(keywords["frame_stride"]),
             "learned_metric_sha256": {name: weights_hash(one.metric) for name, one in learners.items()},
             "learned": {name: describe_learning(one, about[name]) for name, one in learners.items()},

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import shutil
 import time
 from collections.abc import Mapping
@@ -18,14 +19,14 @@ from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.online import ROUND_EPISODES, ROUNDS, learn_online, loss_logger
 from tempo_agents.metric.learner import OFFLINE_STEPS
 from tempo_agents.planning.settings import SearchSettings, Settings
-from tempo_agents.pretrained.episodes import describe
 from tempo_agents.pretrained.fitting import fit_offline
 from tempo_agents.pretrained.loading import episodes_for
 from tempo_agents.pretrained.sources import read_source
-from tempo_agents.pretrained.storage import write_agent
+from tempo_agents.pretrained.storage import Stored, write_agent
+from tempo_agents.world_models import WorldModel
 from tempo_agents.world_models.checkpoints import MODEL_FOLDER
 from tempo_agents.world_models.protocol import FrozenModel, weights_hash
-from tempo_datasets import InputError
+from tempo_datasets import InputError, Source
 from tempo_datasets.errors import require_whole
 from tempo_datasets.files import PathLike, atomic, require_free, resumable
 from tempo_envs.registry import resolve
@@ -58,9 +59,9 @@ class Schedule:
 
 
 def fit_agent(
-    model: PathLike,
-    dataset: PathLike | None,
-    task: str,
+    model: PathLike | WorldModel,
+    dataset: Source | None,
+    task: str | None,
     out: PathLike,
     schedule: Schedule | None = None,
     search: SearchSettings | None = None,
@@ -70,30 +71,38 @@ def fit_agent(
     overwrite: bool = False,
     provenance: Mapping[str, Any] | None = None,
 ) -> TempoAgent:
-    """Fit F_phi to the world model in `model`, a name or folder, and save it. A killed run resumes.
+    """Fit F_phi to a world model, or to the one of a name or folder, and save it. A killed run resumes.
 
-    A full-size model needs no `dataset`: its episodes are then simulated on the spot.
+    A full-size model needs no `dataset`: its episodes are then simulated on the spot. With no `task` it is
+    the model's or the data's. Where there is none, or the model has no predictor, no online rounds run.
     """
     out, schedule = Path(out), schedule or Schedule()
     settings = Settings(**(search or SearchSettings()).plain())
     require_free(out, overwrite, MODEL_FOLDER)
-    scenario = resolve(task)
-    if scenario.variant or scenario.shift:
+    if task is not None and ((scenario := resolve(task)).variant or scenario.shift):
         raise InputError(
             f"F_phi is fitted on the plain task, so set --task {scenario.task.name.lower()}. "
             "`tempo shifts --learn-online` lets it learn under a shift."
         )
-    stored = read_source(model, size, task, dataset is not None)
-    episodes = episodes_for(model, stored, dataset)
-    data = describe(episodes)
-    if (found := data.get("task")) not in (None, scenario.task.name):
-        raise InputError(f"{dataset} is of {found}, not of {scenario.task.name}. Set --task to match.")
-    if schedule.offset is None:
-        schedule = replace(schedule, offset=scenario.task.far_offset)
-    if schedule.online_rounds:
+    if isinstance(model, str | os.PathLike):
+        stored = read_source(model, size, task, dataset is not None)
+    else:
+        stored = Stored(model, {}, settings, None)
+    episodes = episodes_for(str(model), stored, dataset, task)
+    data = episodes.describe()
+    task = task or stored.provenance.get("task") or data.get("task")
+    if task is None or getattr(stored.world_model, "action_dim", None) == 0:
+        schedule = replace(schedule, online_rounds=0)
+    name = task and resolve(task).task.name
+    if task and schedule.offset is None:
+        schedule = replace(schedule, offset=resolve(task).task.far_offset)
+    if task and schedule.online_rounds:
         Condition.of(task, {"goal_offset": schedule.offset})  # fail now, not after the offline stage
-    frozen = FrozenModel(stored.world_model, pick_device(device))
-    job = {"model": weights_hash(frozen.model), "data": data, "env": scenario.env_id}
+    frozen, env_id = (
+        FrozenModel(stored.world_model, pick_device(device)),
+        resolve(task).env_id if task else "",
+    )
+    job = {"model": weights_hash(frozen.model), "data": data, "env": env_id}
 
     with resumable(out, {**job, **asdict(schedule), **settings.plain()}) as work:
         with SummaryWriter(work / "tensorboard") as board:
@@ -113,13 +122,13 @@ def fit_agent(
                 "online_rounds": schedule.online_rounds,
                 **(provenance or {}),
             }
-            history = {"task": scenario.task.name, "train": stored.provenance.get("train", {}), "fit": record}
+            history = {"task": name, "train": stored.provenance.get("train", {}), "fit": record}
             agent = TempoAgent(replace(parts, provenance=history), settings, frozen.device, str(out))
-            if agent.size == "full" and schedule.online_rounds:
+            if agent.size != "compact" and schedule.online_rounds:
                 _say_how_long(agent, schedule)
             record["round_success"] = learn_online(
                 agent,
-                scenario.env_id,
+                env_id,
                 rounds=schedule.online_rounds,
                 episodes=schedule.round_episodes,
                 checkpoint=work / "checkpoint.pt",

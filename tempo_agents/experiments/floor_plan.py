@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from tempo_agents.agent import TempoAgent
@@ -33,10 +34,11 @@ class FloorPlan:
         """None unless the agent follows a graph and the task has a floor plan."""
         if not (isinstance(agent, TempoAgent) and agent.settings.route):
             return None
+        if not isinstance(graph := agent.parts.guide, LandmarkGraph):
+            return None
         quality = agent.env_kwargs.get("render_quality", "default")
         with task.make_simulator(image_size=SIDE, render_quality=quality) as simulator:
-            graph, states = agent.parts.guide, simulator.floor_plan()
-            if states is None or not isinstance(graph, LandmarkGraph):
+            if (states := simulator.floor_plan()) is None:
                 return None
             starts = (Snapshot(0, np.zeros(0), state) for state in states)
             frames = np.stack([simulator.reset(options={"start": start})[0] for start in starts])
@@ -64,7 +66,7 @@ class FloorPlan:
             "along the route (ours), in steps": along,
         }
         figure = Figure(figsize=(11, 3.6), layout="constrained")
-        spacing = np.median(torch.cdist(*[torch.from_numpy(self.places)] * 2).kthvalue(2).values)
+        spacing = np.median(KDTree(self.places).query(self.places, 2)[0][:, 1])
         for axes, (title, values) in zip(figure.subplots(1, 3), panels.items(), strict=True):
             axes.imshow(self.scenery.mean(2), cmap="gray", vmin=0, vmax=255)
             most = np.quantile(values[np.isfinite(values)], 0.97)

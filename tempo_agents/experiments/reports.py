@@ -13,7 +13,7 @@ from tempo_agents.experiments.results import RESULTS, Results
 from tempo_agents.experiments.tables import write_csv
 from tempo_datasets.files import write_json
 
-_FLOOR_STYLES: dict[str, dict[str, Any]] = {
+FLOOR_STYLES: dict[str, dict[str, Any]] = {
     DO_NOTHING: {"color": "0.6", "linestyle": ":"},
     RANDOM: {"color": "0.4", "linestyle": "--"},
 }
@@ -62,9 +62,9 @@ def _plot_curves(results: Results, path: Path) -> None:
         axes = figure.add_subplot(rows, columns, place)
         arms = list(condition["outcomes"])
         lines = [
-            axes.plot(
-                success_over_time(condition, arm), drawstyle="steps-post", **_FLOOR_STYLES.get(arm, {})
-            )[0]
+            axes.plot(success_over_time(condition, arm), drawstyle="steps-post", **FLOOR_STYLES.get(arm, {}))[
+                0
+            ]
             for arm in arms
         ]
         axes.set(

@@ -54,7 +54,7 @@ class Planner:
         groups: dict[tuple[int, bool], list[EpisodeMemory]] = {}
         for episode in episodes:
             groups.setdefault((self._history(episode), episode.leg is None), []).append(episode)
-        for chunk, real in (chunk for group in groups.values() for chunk in self._chunks(group)):
+        for chunk, real in (chunk for kind in sorted(groups) for chunk in self._chunks(groups[kind])):
             best = self._search(chunk, real)[:real]
             for episode, plan in zip(chunk, best, strict=False):
                 rest = plan[self._settings.execute :]

@@ -1,8 +1,5 @@
 """The offline stage: encode the training episodes once, then fit F_phi to them."""
 
-import logging
-import math
-import time
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,26 +8,25 @@ import torch
 from gymnasium.spaces import Box
 from tqdm import tqdm
 
-from tempo_agents.metric import LatentBuffer, MetricLearner, TemporalMetric, Track
+from tempo_agents.metric import LatentBuffer, MetricLearner, TemporalMetric
 from tempo_agents.metric.buffer import median_displacement
 from tempo_agents.metric.learner import OFFLINE_STEPS
+from tempo_agents.metric.temporal import COMPONENTS, WIDEST_LATENT
 from tempo_agents.planning.guides import build_guide
-from tempo_agents.pretrained.episodes import Drawn, Episodes, Simulated, describe, draw
+from tempo_agents.pretrained.episodes import Simulated, encode_some
 from tempo_agents.pretrained.parts import Parts
 from tempo_agents.world_models.large import LargeModel
 from tempo_agents.world_models.protocol import FrozenModel
-from tempo_datasets import InputError
+from tempo_datasets import Dataset, InputError
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.errors import require_whole
 
-logger = logging.getLogger(__name__)
-ENCODE_BATCH = 128
 FULL_SIZE_FRAMES = 10_000  # what a laptop puts through the ViT in minutes
 
 
 def fit_offline(
     model: FrozenModel,
-    episodes: Episodes | Simulated,
+    episodes: Dataset | Simulated,
     *,
     action_space: Box | None = None,
     kappa: int = 25,
@@ -51,11 +47,18 @@ def fit_offline(
         raise InputError(
             f"kappa must be a multiple of the model's block of {model.model.action_block} steps."
         )
-    data, drawn = describe(episodes), draw(episodes, kappa, seed, frames, model.model.action_block)
-    tracks, actions = _encode(model, drawn, full)
+    axes = getattr(model.model, "action_dim", None)
+    if axes != 0 and isinstance(episodes, Dataset):
+        episodes.require("action")
+    if full and axes not in (0, episodes.action_dim):
+        raise InputError(
+            f"The model takes actions of {axes} axes, and the episodes have {episodes.action_dim}. "
+            "Give the task, the data and the scaler of its training."
+        )
+    data, (tracks, actions) = episodes.describe(), encode_some(model, episodes, kappa, seed, frames)
     bounds = data.get("action_bounds") if action_space is None else [action_space.low, action_space.high]
-    action_stats = ActionStats.of(actions, bounds)
-    if full:  # the search is in the scale that the model was trained in
+    action_stats = ActionStats.of(np.concatenate(actions), bounds)
+    if full and axes:  # the search is in the scale that the model was trained in
         if full.action_std.isnan().any():
             full.set_scaler(action_stats.mean, action_stats.std)
         mean, std = (one[: full.action_dim].tolist() for one in (full.action_mean, full.action_std))
@@ -63,7 +66,11 @@ def fit_offline(
 
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        metric = TemporalMetric(tracks[0].latents.shape[-1], kappa, max_gap).to(model.device)
+        width = tracks[0].latents.shape[-1]
+        metric = TemporalMetric(width, kappa, max_gap, COMPONENTS if width > WIDEST_LATENT else None)
+        if metric.components:
+            metric.set_axes(torch.cat([track.latents for track in tracks]))
+        metric.to(model.device)
     metric.displacement.fill_(median_displacement(tracks, kappa))
     if not metric.displacement:
         raise InputError(
@@ -78,24 +85,3 @@ def fit_offline(
     fit["frames"] = frames
     guide = build_guide(tracks, model.model.action_block, metric.displacement.item(), seed)
     return Parts(model.model, metric, action_stats, tracks, {"task": data.get("task"), "fit": fit}, guide)
-
-
-def _encode(model: FrozenModel, drawn: Drawn, full: LargeModel | None) -> tuple[list[Track], np.ndarray]:
-    tracks: list[Track] = []
-    actions, began = [], time.perf_counter()
-    with tqdm(desc="encode", total=drawn.frames, unit="frame", disable=None, leave=False) as bar:
-        for episode in drawn.episodes:
-            if full and episode.actions.shape[1] != full.action_dim:
-                raise InputError(
-                    f"The model takes actions of {full.action_dim} axes, and the episodes have "
-                    f"{episode.actions.shape[1]}. Give the task, the data and the scaler of its training."
-                )
-            batches = np.split(episode.frames, range(ENCODE_BATCH, len(episode.frames), ENCODE_BATCH))
-            latents = torch.cat([model.encode(batch).cpu() for batch in batches])
-            if full and not tracks:
-                minutes = math.ceil((time.perf_counter() - began) * drawn.frames / len(latents) / 60)
-                logger.warning("Fitting F_phi on %d frames will take about %d min.", drawn.frames, minutes)
-            tracks.append(Track(latents, episode.frame_stride))
-            actions.append(episode.actions)
-            bar.update(len(latents))
-    return tracks, np.concatenate(actions)

@@ -11,16 +11,18 @@ from filelock import FileLock, Timeout
 
 from tempo_agents.planning.settings import Settings
 from tempo_agents.pretrained import fitting
-from tempo_agents.pretrained.episodes import Episodes, Simulated, describe
-from tempo_agents.pretrained.home import cache_folder
+from tempo_agents.pretrained.episodes import Episodes, Simulated
 from tempo_agents.pretrained.parts import Parts
 from tempo_agents.pretrained.sources import read_source
 from tempo_agents.pretrained.storage import Stored, read_agent, write_agent
 from tempo_agents.world_models import FullWorldModel, WorldModel
-from tempo_agents.world_models.checkpoints import MODEL_FOLDER, pack_world_model
+from tempo_agents.world_models.checkpoints import MODEL_FOLDER, BuiltIn, pack_world_model
 from tempo_agents.world_models.protocol import FrozenModel
-from tempo_datasets.errors import InputError
+from tempo_datasets import Dataset, InputError
 from tempo_datasets.files import PathLike, atomic, digest
+from tempo_datasets.home import cache_folder
+from tempo_envs.registry import BUILT_IN
+from tempo_envs.task_data import open_for
 
 logger = logging.getLogger(__name__)
 
@@ -49,10 +51,13 @@ def load_parts(
     return _fit(stored, episodes, device, chosen.seed), chosen
 
 
-def episodes_for(source: PathLike, stored: Stored, dataset: Episodes | None) -> Episodes | Simulated:
-    model, task = stored.world_model, stored.provenance.get("task")
+def episodes_for(
+    source: PathLike, stored: Stored, dataset: Episodes | None, task: str | None = None
+) -> Dataset | Simulated:
+    model, trained_on = stored.world_model, stored.provenance.get("task")
     if dataset is not None:
-        return dataset
+        return opened_for(model, dataset, task or (trained_on if trained_on in BUILT_IN else None))
+    task = task or trained_on
     if not isinstance(model, FullWorldModel):
         raise InputError(f"{source} holds a world model alone. Run `tempo fit` on it, or pass dataset=.")
     if task is None:
@@ -60,18 +65,23 @@ def episodes_for(source: PathLike, stored: Stored, dataset: Episodes | None) -> 
     return Simulated(task, model.config.image_size, model.action_block)
 
 
-def _fit(stored: Stored, episodes: Episodes | Simulated, device: torch.device, seed: int) -> Parts:
+def opened_for(model: WorldModel, dataset: Episodes, task: str | None) -> Dataset:
+    size = model.config.image_size if isinstance(model, BuiltIn) else 224
+    return open_for(dataset, task, size, model.action_block)
+
+
+def _fit(stored: Stored, episodes: Dataset | Simulated, device: torch.device, seed: int) -> Parts:
     parts = fitting.fit_offline(FrozenModel(stored.world_model, device), episodes, seed=seed)
     task = stored.provenance.get("task") or parts.provenance["task"]
     return replace(parts, provenance={**stored.provenance, **parts.provenance, "task": task})
 
 
-def _cached_fit(stored: Stored, episodes: Episodes | Simulated, device: torch.device) -> Parts:
+def _cached_fit(stored: Stored, episodes: Dataset | Simulated, device: torch.device) -> Parts:
     """The first caller fits, and others wait for it. All read the saved copy, so all get one agent.
 
     The planner's seed stays out of it, or a sweep over seeds would pay for a fit each time.
     """
-    data, task = describe(episodes), stored.provenance.get("task")
+    data, task = episodes.describe(), stored.provenance.get("task")
     if task is not None and data.get("task", task) != task:
         raise InputError(f"The data set is of {data['task']}, and the model of {task}. Give data of {task}.")
     schedule = version("tempo-agents"), fitting.FULL_SIZE_FRAMES, fitting.OFFLINE_STEPS

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from tempo_agents.pretrained.home import cache_folder
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import file_digest
+from tempo_datasets.home import cache_folder
+from tempo_datasets.hub import answering
 
-WEIGHTS_FILE, ANSWER_SECONDS = "weights.pt", 5
+WEIGHTS_FILE = "weights.pt"
 
 
 class Published(NamedTuple):
@@ -59,14 +60,10 @@ def download(name: str) -> Path:
     url = hub.hf_hub_url(entry.repo, WEIGHTS_FILE, revision=entry.revision)
     path = hub.try_to_load_from_cache(entry.repo, WEIGHTS_FILE, cache, entry.revision)
     if not isinstance(path, str):
-        try:
-            hub.get_hf_file_metadata(url, timeout=ANSWER_SECONDS)  # the download would retry at length
+        with answering(
+            url, f"the full-size {name}", "fetch that file elsewhere and give its path as the model"
+        ):
             path = hub.hf_hub_download(entry.repo, WEIGHTS_FILE, revision=entry.revision, cache_dir=cache)
-        except Exception as error:  # their kinds change with the Hub client's HTTP library
-            raise InputError(
-                f"Could not download the full-size {name} from {url} ({type(error).__name__}). Check the "
-                "network and HF_HUB_OFFLINE, or fetch that file elsewhere and give its path as the model."
-            ) from error
     if file_digest(Path(path)) != entry.sha256:
         raise InputError(
             f"{path} does not have the published SHA-256. Delete {Path(path).parents[2]} and try again."

@@ -44,9 +44,23 @@ def size_at(source: str | None, size: str) -> str:
         return size
     if is_foreign(path):
         return "full"
-    record = read_record(path / checkpoints.CONFIG, checkpoints.FORMAT, checkpoints.FORMAT_VERSION)
+    record = _record_at(path)
     with checkpoints.strictly(path):
-        return "full" if record["world_model"]["size"] == "full" else size
+        return record["world_model"]["size"] if record["world_model"]["size"] in ("full", "patch") else size
+
+
+def task_at(source: str | None) -> str | None:
+    """The task that a name or one of our folders was trained on, without loading it."""
+    if source in MAKEABLE:
+        return source.split("/")[1]
+    if not source or not (path := Path(source)).exists() or is_foreign(path):
+        return None
+    with checkpoints.strictly(path):
+        return _record_at(path)["provenance"].get("task")
+
+
+def _record_at(folder: Path) -> dict[str, Any]:
+    return read_record(folder / checkpoints.CONFIG, checkpoints.FORMAT, checkpoints.FORMAT_VERSION)
 
 
 def is_foreign(path: Path) -> bool:

@@ -16,7 +16,7 @@ from tempo_agents.world_models import WorldModel, checkpoints
 from tempo_datasets.actions import ActionStats
 
 # Online learning mixes expert episodes with the agent's own, so some travel with the agent.
-KEPT_EXPERT_LATENTS = 3000
+KEPT_EXPERT_LATENTS, KEPT_EXPERT_VALUES = 3000, 20_000_000
 
 
 class Stored(NamedTuple):
@@ -29,11 +29,12 @@ class Stored(NamedTuple):
 def write_agent(folder: Path, parts: Parts, settings: Settings) -> None:
     model_record, tensors = checkpoints.pack_world_model(parts.world_model)
     metric = parts.metric
+    most = min(KEPT_EXPERT_LATENTS, KEPT_EXPERT_VALUES // metric.latent_dim)
     rows = np.cumsum([0] + [len(track.latents) for track in parts.expert])
     kept = [
-        Track(latents[: KEPT_EXPERT_LATENTS - before], stride)
+        Track(latents[: most - before], stride)
         for (latents, stride), before in zip(parts.expert, rows, strict=False)
-        if before < KEPT_EXPERT_LATENTS
+        if before < most
     ]
     tensors |= checkpoints.prefixed("metric", metric)
     tensors["expert.latents"] = torch.cat([track.latents for track in kept]).bfloat16()
@@ -44,7 +45,12 @@ def write_agent(folder: Path, parts: Parts, settings: Settings) -> None:
         tensors |= {f"tuned.{name}": one for name, one in parts.encoder.tensors(parts.world_model).items()}
     config = {
         "world_model": model_record,
-        "metric": {"latent_dim": metric.latent_dim, "kappa": metric.kappa, "max_gap": metric.max_gap},
+        "metric": {
+            "latent_dim": metric.latent_dim,
+            "kappa": metric.kappa,
+            "max_gap": metric.max_gap,
+            "components": metric.components,
+        },
         "expert_stride": kept[0].stride,
         "actions": asdict(parts.actions),
         "settings": settings.plain(),

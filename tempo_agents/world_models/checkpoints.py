@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from tempo_agents.world_models.compact import CompactConfig, CompactWorldModel
 from tempo_agents.world_models.full import FullConfig, FullWorldModel
+from tempo_agents.world_models.patch import PatchConfig, PatchWorldModel
 from tempo_agents.world_models.protocol import WorldModel, weights_hash
 from tempo_datasets.errors import InputError, require_choice
 from tempo_datasets.files import FolderKind, read_record, write_json
@@ -20,7 +21,12 @@ from tempo_datasets.files import FolderKind, read_record, write_json
 FORMAT, FORMAT_VERSION = "tempo-agents model", 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 MODEL_FOLDER = FolderKind(CONFIG, FORMAT, (WEIGHTS, "tensorboard"))
-SIZES: dict[str, Any] = {"compact": (CompactWorldModel, CompactConfig), "full": (FullWorldModel, FullConfig)}
+SIZES: dict[str, Any] = {
+    "compact": (CompactWorldModel, CompactConfig),
+    "full": (FullWorldModel, FullConfig),
+    "patch": (PatchWorldModel, PatchConfig),
+}
+BuiltIn = CompactWorldModel | FullWorldModel | PatchWorldModel
 
 
 def write_folder(folder: Path, config: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
@@ -77,7 +83,7 @@ def pack_world_model(model: WorldModel) -> tuple[dict[str, Any], dict[str, Tenso
     record: dict[str, Any] = {"size": size_of(model), "sha256": weights_hash(model)}
     if record["size"] == "custom":
         return record, {}
-    assert isinstance(model, CompactWorldModel | FullWorldModel)
+    assert isinstance(model, BuiltIn)
     record |= {"config": asdict(model.config), "context_length": model.context_length}
     return record, prefixed("world_model", model)
 

@@ -27,10 +27,10 @@ class Clips:
         self._first_action, self._rows_left, self._scenes = np.empty((3, rows), dtype=np.int64)
         actions, row, step = [], 0, 0
         for episode in episodes:
-            if block % episode.frame_stride or episode.frames.shape[1] < size:
+            if block % episode.frame_stride or min(episode.frames.shape[1:3]) < size:
                 raise InputError(
                     f"Training needs frames of {size} px or more, at a stride that divides {block}. "
-                    f"Got {episode.frames.shape[1]} px at stride {episode.frame_stride}."
+                    f"Got {min(episode.frames.shape[1:3])} px at stride {episode.frame_stride}."
                 )
             self._skip, within = block // episode.frame_stride, np.arange(len(episode.frames))
             self.frames.numpy()[row + within] = resize(episode.frames, size)

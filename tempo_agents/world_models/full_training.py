@@ -17,7 +17,7 @@ from tempo_agents.world_models.objectives import Objective
 from tempo_agents.world_models.optimisation import Stage, optimise, write_trained
 from tempo_agents.world_models.processes import Processes, joined
 from tempo_agents.world_models.recipe import FullRecipe
-from tempo_datasets import EpisodeFile
+from tempo_datasets import Source, open_dataset
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.files import PathLike, require_free
 from tempo_datasets.streaming import Clips, ClipStream
@@ -46,7 +46,7 @@ class WholeBatchLoss(nn.Module):
 
 
 def train_full_size(
-    dataset: PathLike,
+    dataset: Source,
     out: PathLike,
     recipe: FullRecipe | None = None,
     *,
@@ -55,14 +55,14 @@ def train_full_size(
     overwrite: bool = False,
     provenance: Mapping[str, Any] | None = None,
 ) -> FullWorldModel:
-    """Train on the file's train split and write a model folder. The same call resumes a killed run.
+    """Train on the train split and write a model folder. The same call resumes a killed run.
 
     Args:
         architecture: Fields of `FullConfig` that depart from the paper's.
     """
     out, recipe, on = Path(out), recipe or FullRecipe(), pick_device(device)
     require_free(out, overwrite, MODEL_FOLDER)
-    file = EpisodeFile(dataset)
+    file = open_dataset(dataset)
     actions = ActionStats.of(file.actions(file.indices("train")))
     size = FullConfig.image_size if recipe.encoder == "vit" else CompactConfig.image_size
     config = FullConfig(
@@ -76,6 +76,7 @@ def train_full_size(
         config.action_block,
         recipe.seed,
         round(recipe.pool_gib * 2**30),
+        recipe.single_scene_batches,
     )
     steps = recipe.steps or max(1, recipe.epochs * stream.clips // recipe.batch_size)
     record = {

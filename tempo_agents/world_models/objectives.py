@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from tempo_agents.world_models.compact import CompactWorldModel
-from tempo_agents.world_models.recipe import BaseRecipe
+from tempo_agents.world_models.recipe import JointRecipe
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "ale-py not found")
@@ -36,7 +36,7 @@ def rollout_error(model: CompactWorldModel, latents: Tensor, blocks: Tensor) -> 
 
 
 class Objective(nn.Module):
-    def __init__(self, recipe: BaseRecipe, projections: int = SIGREG_PROJECTIONS) -> None:
+    def __init__(self, recipe: JointRecipe, projections: int = SIGREG_PROJECTIONS) -> None:
         super().__init__()
         self.name, self.weights = recipe.objective, recipe.loss_weights
         self.regulariser = SIGReg(num_proj=projections) if self.name == "lewm" else PLDMLoss()

@@ -65,10 +65,12 @@ class FrozenModel:
 def shrunk(frames: Tensor, size: int) -> Tensor:
     """Resized as an env resizes, so that cheap frames and default ones give the same latent."""
     height, width = frames.shape[-3:-1]
-    if height != width or height < size:
-        raise InputError(f"This model reads square frames of {size} px or more, got {height} x {width}.")
+    if min(height, width) < size:
+        raise InputError(f"This model reads frames of {size} px or more, got {height} x {width}.")
     return (
-        frames if height == size else torch.from_numpy(resize(frames.cpu().numpy(), size)).to(frames.device)
+        frames
+        if height == width == size
+        else torch.from_numpy(resize(frames.cpu().numpy(), size)).to(frames.device)
     )
 
 

@@ -14,26 +14,17 @@ PLDM_WEIGHTS = {"std_loss": 18.0, "cov_loss": 12.0, "temp_align_loss": 0.2, "std
 
 
 class BaseRecipe(ABC):
-    """What both recipes check and work out. Each declares these fields, with its own defaults and help."""
+    """What every recipe checks and works out. Each declares these fields, with its own defaults and help."""
 
-    objective: str
     batch_size: int
     learning_rate: float
     weight_decay: float
     seed: int
-    sigreg_weight: float
 
     def __post_init__(self) -> None:
-        require_choice("objective", self.objective, ["lewm", "pldm"])
         require_whole(2, batch_size=self.batch_size)
         require_whole(0, seed=self.seed)
         require_between(0, math.inf, learning_rate=self.learning_rate, weight_decay=self.weight_decay)
-        require_between(0, math.inf, sigreg_weight=self.sigreg_weight)
-
-    @property
-    def loss_weights(self) -> dict[str, float]:
-        regulariser = {"sigreg": self.sigreg_weight} if self.objective == "lewm" else PLDM_WEIGHTS
-        return {"prediction": 1.0, **regulariser}
 
     @abstractmethod
     def warmup(self, steps: int) -> int:
@@ -44,8 +35,25 @@ class BaseRecipe(ABC):
         return self.learning_rate * min(1, (step + 1) / self.warmup(steps)) * decay
 
 
+class JointRecipe(BaseRecipe):
+    """For an encoder that learns with its predictor, and so needs a regulariser."""
+
+    objective: str
+    sigreg_weight: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("objective", self.objective, ["lewm", "pldm"])
+        require_between(0, math.inf, sigreg_weight=self.sigreg_weight)
+
+    @property
+    def loss_weights(self) -> dict[str, float]:
+        regulariser = {"sigreg": self.sigreg_weight} if self.objective == "lewm" else PLDM_WEIGHTS
+        return {"prediction": 1.0, **regulariser}
+
+
 @dataclass(frozen=True)
-class Recipe(BaseRecipe):
+class Recipe(JointRecipe):
     objective: str = "lewm"
     """lewm (prediction and SIGReg) or pldm (prediction, variance, covariance and smoothness)."""
     steps: int = 3000
@@ -90,7 +98,7 @@ class Recipe(BaseRecipe):
 
 
 @dataclass(frozen=True)
-class FullRecipe(BaseRecipe):
+class FullRecipe(JointRecipe):
     """The defaults are those of appendices A and D."""
 
     objective: str = "lewm"
@@ -113,6 +121,8 @@ class FullRecipe(BaseRecipe):
     """GiB of frames that clips are shuffled within, over all processes. More mixes more episodes."""
     encoder: str = "vit"
     """vit, or compact: the full-size predictor on 32 px keypoints, which a CPU can train."""
+    single_scene_batches: bool = False
+    """Draw each batch from one scene, as the paper does for LeWM on WallRandom."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -121,3 +131,38 @@ class FullRecipe(BaseRecipe):
 
     def warmup(self, steps: int) -> int:
         return max(1, steps // 100)
+
+
+@dataclass(frozen=True)
+class PatchRecipe(BaseRecipe):
+    encoder: str = "facebook/dinov2-small"
+    """The frozen vision transformer: a name on the Hugging Face Hub, or a folder."""
+    model_image_size: int = 224
+    """The side that frames are resized to. At 112 they are encoded four times as fast."""
+    grid: int = 4
+    """The encoder's patch tokens are averaged down to this many a side."""
+    frames: int = 10_000
+    """About the most frames to encode and learn from, one block apart. Their latents are held in memory."""
+    context_length: int = 1
+    """Frames that the predictor sees. One will do where a frame shows the whole state."""
+    predictor_width: int = 96
+    """The width of the predictor's transformer."""
+    depth: int = 2
+    """Its layers."""
+    steps: int = 3000
+    """Gradient steps."""
+    batch_size: int = 32
+    """Three-block rollouts in a step."""
+    learning_rate: float = 2e-3
+    """AdamW's peak rate, between a short warm-up and a cosine decay."""
+    weight_decay: float = 1e-3
+    """AdamW's weight decay."""
+    seed: int = 0
+    """Seeds the first weights, the choice of episodes and the order of clips."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_whole(1, steps=self.steps, frames=self.frames)
+
+    def warmup(self, steps: int) -> int:
+        return WARMUP_STEPS

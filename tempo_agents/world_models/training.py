@@ -7,23 +7,25 @@ from typing import Any
 
 import numpy as np
 import torch
+from tqdm import tqdm
 
 from tempo_agents.devices import pick_device
 from tempo_agents.world_models import checkpoints
-from tempo_agents.world_models.clips import Clips
+from tempo_agents.world_models.clips import MAX_BYTES, Clips
 from tempo_agents.world_models.compact import CompactConfig, CompactWorldModel
 from tempo_agents.world_models.optimisation import optimise, spread_of, warn_if_collapsed, write_trained
 from tempo_agents.world_models.recipe import Recipe
 from tempo_agents.world_models.stages import joint_stage, rollout_stage
-from tempo_datasets import EpisodeFile
+from tempo_datasets import Source, open_dataset
 from tempo_datasets.actions import ActionStats
+from tempo_datasets.dataset import ACTION, PIXELS
 from tempo_datasets.files import PathLike, require_free, resumable
 
 SCENERY_FRAMES = 1000
 
 
 def train_world_model(
-    dataset: PathLike,
+    dataset: Source,
     out: PathLike,
     recipe: Recipe | None = None,
     *,
@@ -31,13 +33,14 @@ def train_world_model(
     overwrite: bool = False,
     provenance: Mapping[str, Any] | None = None,
 ) -> CompactWorldModel:
-    """Train on the file's train split and write a model folder. The same call resumes a killed run."""
+    """Train on the train split and write a model folder. The same call resumes a killed run."""
     out, recipe, on = Path(out), recipe or Recipe(), pick_device(device)
     require_free(out, overwrite, checkpoints.MODEL_FOLDER)
-    file = EpisodeFile(dataset)
+    file = open_dataset(dataset)
+    file.require(PIXELS, ACTION)
     train = file.indices("train")
     config = CompactConfig(
-        action_dim=next(file.read([0])).actions.shape[1],
+        action_dim=file.action_dim,
         image_size=recipe.model_image_size,
         predictor_width=recipe.predictor_width,
         subtract_scenery=recipe.subtract_scenery,
@@ -46,7 +49,12 @@ def train_world_model(
     record["loss_weights"] = recipe.loss_weights
 
     with resumable(out, record) as work, torch.random.fork_rng(devices=[on] if on.type == "cuda" else []):
-        clips = Clips(file.read(train), int(file.lengths[train].sum()), config)
+        fits = file.lengths[train].sum() * 3 * config.image_size**2 <= MAX_BYTES
+        every = 1 if fits else max(1, config.action_block // file.frame_stride)
+        rows = int((-(-file.lengths[train] // every)).sum())
+        clips = Clips(
+            tqdm(file.read(train, every), "read", len(train), disable=None, leave=False), rows, config
+        )
         clips.starts(config.context_length)  # episodes that are too short fail here
         torch.manual_seed(recipe.seed)
         model, actions = CompactWorldModel(config), ActionStats.of(clips.actions)
@@ -58,9 +66,9 @@ def train_world_model(
         if recipe.rollout_steps:
             optimise(model, rollout_stage(model, clips, recipe), recipe, work)
 
-        rows, _ = clips.sample(256, config.context_length, np.random.default_rng(recipe.seed))
+        sample, _ = clips.sample(256, config.context_length, np.random.default_rng(recipe.seed))
         with torch.no_grad():
-            record["latent_spread"] = spread_of(model.eval().encode(clips.frames[rows].to(on)))
+            record["latent_spread"] = spread_of(model.eval().encode(clips.frames[sample].to(on)))
         warn_if_collapsed(record["latent_spread"], recipe.steps)
         history = {"task": file.record.get("task"), "train": {**record, **(provenance or {})}}
         write_trained(model, history, out, work, overwrite)

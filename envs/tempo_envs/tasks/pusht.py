@@ -59,19 +59,30 @@ class PushT(Simulator):
         self._floor = self._table.screen
 
     def begin(self, seed: int) -> None:
-        self._replay(seed, np.zeros((0, 2), np.float32))
+        self._replay(Snapshot(seed, np.zeros((0, 2), np.float32), np.zeros(0)))
 
     def restore(self, snapshot: Snapshot) -> bool:
-        return self._replay(snapshot.seed, snapshot.actions)
+        return self._replay(snapshot)
 
-    def _replay(self, seed: int, actions: np.ndarray) -> bool:
+    def _replay(self, snapshot: Snapshot) -> bool:
         """Contacts carry state that no call sets, so only a replay restores exactly. The shift follows it."""
-        self._lay_table(np.random.default_rng(seed))
-        self._origin = seed, actions
+        self._lay_table(np.random.default_rng(snapshot.seed))
+        self._origin = snapshot
         self._taken: list[np.ndarray] = []
-        for action in actions:
-            self._table.step(action)
+        if snapshot.replays:
+            for action in snapshot.actions:
+                self._table.step(action)
+        else:
+            self._place(snapshot.state.tolist())
         return self._resize_agent(self.factors.get("radius", RADIUS))
+
+    def _place(self, state: list[float]) -> None:
+        """The simulator's own setter would take a step of the physics, and drift."""
+        agent, block = self._table.agent, self._table.block
+        agent.position, agent.velocity, block.angle = state[:2], state[5:], state[4]
+        block.position = state[2:4]
+        for body in (agent, block):
+            self._table.space.reindex_shapes_for_body(body)
 
     def _lay_table(self, rng: np.random.Generator, shape: str = "T") -> None:
         self._shape = shape
@@ -157,7 +168,7 @@ class PushT(Simulator):
     def __setstate__(self, saved: dict[str, Any]) -> None:
         vars(self).update(saved)
         self._build()
-        self._replay(*saved["_origin"])
+        self._replay(saved["_origin"])
         for action in saved["_taken"]:
             self.advance(action)
 

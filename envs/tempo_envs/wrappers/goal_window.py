@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from tempo_datasets import Source
 from tempo_datasets.errors import require_choice, require_whole
-from tempo_datasets.files import PathLike
 from tempo_datasets.splits import SPLITS
 from tempo_envs.simulator import Window, simulator_of
 from tempo_envs.windows import WindowSource
@@ -22,7 +22,7 @@ class GoalWindow(gym.Wrapper, gym.utils.RecordConstructorArgs):
         goal_offset: int = 25,
         budget: int | None = None,
         split: str = "eval",
-        dataset: PathLike | None = None,
+        dataset: Source | None = None,
         skip_solved: bool = False,
         shift_goal: bool = False,
         variant: str | None = None,
@@ -36,15 +36,17 @@ class GoalWindow(gym.Wrapper, gym.utils.RecordConstructorArgs):
             goal_offset=goal_offset,
             budget=budget,
             split=split,
-            dataset=None if dataset is None else os.fspath(dataset),
+            dataset=os.fspath(dataset) if isinstance(dataset, os.PathLike) else dataset,
             skip_solved=skip_solved,
             shift_goal=shift_goal,
             variant=variant,
+            _disable_deepcopy=True,  # of arrays of frames
         )
         gym.Wrapper.__init__(self, env)
         self._simulator = simulator_of(env)
         self._windows = WindowSource(self._simulator, goal_offset, split, dataset, variant, skip_solved)
         self.goal_offset, self.skip_solved = goal_offset, skip_solved
+        self.frame_error = self._windows.frame_error
         self._shift_goal = shift_goal
         self._index: int | None = None
 

@@ -29,6 +29,7 @@ LEG_COLOURS = [(1, 0.1, 0.1, 1), (0.1, 1, 0.1, 1), (0.1, 0.6, 1, 1), (1, 1, 0.1,
 class AntUMaze(MujocoSimulator):
     name = "AntUMaze"
     episode_steps = 100
+    replays_recordings = True
     gait = Gait()
 
     def __init__(self, **view: Any) -> None:
@@ -77,6 +78,13 @@ class AntUMaze(MujocoSimulator):
         ends = window.start.state, window.goal.state
         far = np.linalg.norm(ends[0][:2] - ends[1][:2]) >= LEAST_GOAL_DISTANCE
         return bool(far) and all(map(self.upright, ends))
+
+    def allows(self, state: np.ndarray) -> bool:
+        return bool(np.abs(CORRIDOR - state[:2]).max(1).min() <= CELL / 2)
+
+    def worth_replaying(self, states: np.ndarray) -> bool:
+        """Appendix C drops the chunks in which the ant starts on its back, or is stuck."""
+        return self.upright(states[0]) and not all(self.reached(state, states[0]) for state in states)
 
     def upright(self, state: np.ndarray) -> bool:
         return bool(_torso(state)[2, 2] > UPRIGHT)

@@ -53,6 +53,9 @@ class PointMazeMedium(MujocoSimulator):
     def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
         return bool(np.linalg.norm(state[:2] - goal_state[:2]) <= SUCCESS_DISTANCE)
 
+    def allows(self, state: np.ndarray) -> bool:
+        return list(self._maze.xy_to_ij(state[:2])) in np.argwhere(self._maze.maze_map == 0).tolist()
+
     def expert_action(self, rng: np.random.Generator) -> np.ndarray:
         """Takes the shortest way to one cell after another."""
         while self.reached(self._state, self._target):

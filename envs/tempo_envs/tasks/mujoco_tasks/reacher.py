@@ -47,6 +47,9 @@ class Reacher(MujocoSimulator):
     def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
         return bool(np.abs(state[:2] - goal_state[:2]).max() < SUCCESS_ANGLE)
 
+    def allows(self, state: np.ndarray) -> bool:
+        return bool(abs(state[1]) < np.pi)  # the wrist has a stop
+
     def expert_action(self, rng: np.random.Generator) -> np.ndarray:
         """Uniform, as in the published data."""
         return rng.uniform(-1, 1, 2)

@@ -1,4 +1,4 @@
-"""Where downloads and fitted agents are kept."""
+"""Where downloads, encoded frames and fitted agents are kept."""
 
 import os
 from pathlib import Path

@@ -1,0 +1,32 @@
+"""Arrays that are slow to make, kept in the cache under a key of what they are made from."""
+
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from tempo_datasets.files import atomic, digest
+from tempo_datasets.home import cache_folder
+
+
+class ArrayCache:
+    """An array for each episode. A kill loses one at most, and processes may race for them."""
+
+    def __init__(self, kind: str, key: object, compressed: bool = False) -> None:
+        self._folder = cache_folder(kind) / digest([version("tempo-agents"), key])[:32]
+        self._save: Callable[..., None] = np.savez_compressed if compressed else np.savez
+
+    def __contains__(self, index: int) -> bool:
+        return self._path(index).exists()
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        with np.load(self._path(index)) as kept:
+            return kept["rows"]
+
+    def put(self, index: int, rows: np.ndarray) -> None:
+        with atomic(self._path(index), overwrite=True) as draft:
+            self._save(draft, rows=rows)
+
+    def _path(self, index: int) -> Path:
+        return self._folder / f"{index}.npz"

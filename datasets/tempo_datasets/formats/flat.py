@@ -1,0 +1,118 @@
+"""Data sets whose columns hold the rows of all episodes, one after another."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tempo_datasets.dataset import ACTION, PIXELS, Dataset, Read
+from tempo_datasets.errors import InputError
+from tempo_datasets.files import digest
+from tempo_datasets.formats.pixels import Pixels, frames_column
+
+ACTION_NAMES = (ACTION, "actions")
+EPISODE_NAMES, END_NAMES = ("ep_idx", "episode_idx", "episode_index"), ("terminals", "timeouts")
+BOUNDARY_NAMES = ("ep_len", "ep_offset", *EPISODE_NAMES, *END_NAMES)
+Columns = Mapping[str, Any]  # each has a shape and a dtype, and gives an array for a slice of rows
+
+
+class FlatDataset(Dataset):
+    def __init__(self, name: str, kind: str, key: str | None) -> None:
+        self.name, self.record = name, {"format": kind}
+        with self._columns() as every_column:
+            columns = {
+                label: one for label, one in every_column.items() if one.shape and one.dtype.kind in "buif"
+            }
+            self._starts, self.lengths = _episodes(name, columns)
+            shapes = {label: one.shape[1:] for label, one in columns.items() if label not in BOUNDARY_NAMES}
+            frames = frames_column(name, shapes, key)
+            action = next((label for label in ACTION_NAMES if label in shapes), None)
+            self._labels = {PIXELS: frames, ACTION: action}
+            rows = (self._starts + self.lengths).max()
+            for label in filter(None, (frames, action)):
+                if columns[label].shape[0] < rows:
+                    raise InputError(
+                        f"{name} is truncated: its episodes take {rows:,} rows, and {label} has "
+                        f"{columns[label].shape[0]:,}. Copy or collect it again."
+                    )
+            self.action_dim = prod(shapes[action]) if action else 0
+            self.widths = {
+                label: prod(shape)
+                for label, shape in shapes.items()
+                if len(shape) < 2 and label != action and columns[label].shape[0] >= rows
+            }
+            self._late_actions = np.zeros(len(self), int)
+            if action:
+                self._drop_padding(columns[action][:rows], columns[frames] if frames else None)
+            self.frame_shape = ()
+            if frames:
+                sample = columns[frames][self._starts[0] : self._starts[0] + min(self.lengths[0], 16)]
+                self._pixels = Pixels.like(name, sample)
+                self.frame_shape = self._pixels(sample).shape[1:]
+
+    @abstractmethod
+    def _columns(self) -> AbstractContextManager[Columns]: ...
+
+    def _with_camera(self, contents: str) -> str:
+        return contents if self._labels[PIXELS] == PIXELS else digest([contents, self._labels[PIXELS]])
+
+    @contextmanager
+    def _reading(self) -> Iterator[Read]:
+        with self._columns() as columns:
+
+            def read(column: str, index: int, rows: slice) -> np.ndarray:
+                start = self._starts[index] + (self._late_actions[index] if column == ACTION else 0)
+                label = self._labels.get(column) or column
+                found = np.array(columns[label][start + rows.start : start + rows.stop : rows.step])
+                return self._pixels(found) if column == PIXELS else found
+
+            yield read
+
+    def _drop_padding(self, actions: np.ndarray, frames: Any) -> None:
+        """An episode ends at the frame after its last action. After a first NaN, actions precede frames."""
+        known = np.isfinite(actions.reshape(len(actions), -1)).all(1)
+        for index, (start, length) in enumerate(zip(self._starts, self.lengths.tolist(), strict=True)):
+            rows = np.flatnonzero(known[start : start + length])
+            if len(rows) and (rows[0] > 1 or rows[-1] - rows[0] >= len(rows)):
+                raise InputError(
+                    f"Episode {index} of {self.name} has NaN actions that are not padding at its end. "
+                    "Split the episode there, or fill them in."
+                )
+            self._late_actions[index] = rows[0] if len(rows) else 0
+            kept = min(length, len(rows) + 1)
+            # Padding may follow a last frame that has an action. Reading every last frame would be slow.
+            if (
+                frames is not None
+                and kept > max(1, len(rows))
+                and (kept < length or frames.dtype.kind == "f")
+            ):
+                kept -= not np.nan_to_num(frames[start + kept - 1 : start + kept]).any()
+            self.lengths[index] = kept
+
+
+def _episodes(name: str, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
+    """Each episode's first row, and how many it has."""
+    if "ep_len" in columns:
+        lengths = np.array(columns["ep_len"][:], np.int64)
+        starts = columns["ep_offset"][:] if "ep_offset" in columns else lengths.cumsum() - lengths
+    elif label := next((label for label in EPISODE_NAMES if label in columns), None):
+        _, starts, lengths = np.unique(episode := np.ravel(columns[label][:]), True, return_counts=True)
+        if np.count_nonzero(np.diff(episode)) >= len(starts) > 0:
+            raise InputError(
+                f"The episodes of {name} are interleaved. Sort its rows by {label}, then by time."
+            )
+        starts, lengths = np.sort(starts), lengths[np.argsort(starts)]
+    elif ends := [np.ravel(columns[label][:]) for label in END_NAMES if label in columns]:
+        starts = np.flatnonzero(np.append(True, np.any(ends, axis=0)[:-1]))
+        lengths = np.diff(starts, append=len(ends[0]))
+    else:
+        raise InputError(
+            f"{name} has no column that marks its episodes: one of ep_len, "
+            f"{', '.join(EPISODE_NAMES + END_NAMES)}. It has: {', '.join(columns) or 'none'}."
+        )
+    if not lengths.any():
+        raise InputError(f"{name} holds no episodes.")
+    return np.array(starts, np.int64)[lengths > 0], lengths[lengths > 0]

@@ -1,0 +1,102 @@
+"""The four data sets that LeWM's authors published (Maes et al.): downloading and unpacking them."""
+
+import logging
+import shutil
+import tarfile
+from pathlib import Path
+from typing import IO
+
+import h5py
+import zstandard
+from filelock import FileLock
+from tqdm import tqdm
+
+from tempo_datasets.dataset import undamaged
+from tempo_datasets.errors import InputError
+from tempo_datasets.files import atomic, file_digest
+from tempo_datasets.home import cache_folder
+from tempo_datasets.hub import answering
+
+logger = logging.getLogger(__name__)
+ARCHIVES = {
+    "lewm/pusht": ("quentinll/lewm-pusht", "pusht_expert_train.h5.zst"),
+    "lewm/tworoom": ("quentinll/lewm-tworooms", "tworoom.tar.zst"),
+    "lewm/reacher": ("quentinll/lewm-reacher", "reacher.tar.zst"),
+    "lewm/cube": ("quentinll/lewm-cube", "cube_single_expert.tar.zst"),
+}
+UNPACKED_GB = (13, 102)  # the smallest and the largest of the four
+
+
+def kept_at(name: str) -> Path:
+    return cache_folder("datasets") / f"{name.replace('/', '-')}.h5"
+
+
+def download(name: str) -> Path:
+    """The unpacked file, from the cache if it is there. The archive is not kept."""
+    import huggingface_hub as hub
+
+    (repo, file), target = ARCHIVES[name], kept_at(name)
+    scratch, free = target.with_suffix(".download"), shutil.disk_usage(target.parent).free
+    with FileLock(f"{target}.lock"):
+        if target.exists():
+            return target
+        if not (scratch / file).exists():
+            url = hub.hf_hub_url(repo, file, repo_type="dataset")
+            with answering(
+                url, f"the data set {name}", "fetch that file elsewhere and give its path"
+            ) as size:
+                sizes = (
+                    f"{size / 1e9:.1f} GB, and unpacks to between {UNPACKED_GB[0]} and {UNPACKED_GB[1]} GB"
+                )
+                room = f"{target.parent} has {free / 1e9:.0f} GB free"
+                if 2 * size > free:
+                    raise InputError(f"{name} is {sizes}, but {room}. Set TEMPO_HOME to a larger disk.")
+                logger.warning("Downloading %s, which is %s. %s.", name, sizes, room)
+                hub.hf_hub_download(repo, file, repo_type="dataset", local_dir=scratch)
+        _unpack(scratch / file, target)
+        shutil.rmtree(scratch)
+    return target
+
+
+def unpack_kept(archive: Path) -> Path:
+    """For an archive that was fetched by hand."""
+    target = cache_folder("datasets") / f"{file_digest(archive)[:32]}.h5"
+    with FileLock(f"{target}.lock"):
+        if not target.exists():
+            logger.warning("Unpacking %s, of %.1f GB, to %s.", archive, archive.stat().st_size / 1e9, target)
+            _unpack(archive, target)
+    return target
+
+
+def _unpack(archive: Path, target: Path) -> None:
+    for left in target.parent.glob(f"{target.stem}.unpacking/*"):  # by a kill, and as large as the data
+        shutil.rmtree(left)
+    (work := target.with_suffix(".unpacking")).mkdir(exist_ok=True)
+    with (
+        atomic(target, overwrite=False, work=work) as draft,
+        draft.open("wb") as out,
+        archive.open("rb") as packed,
+        tqdm.wrapattr(packed, "read", archive.stat().st_size, desc="unpack", disable=None) as counted,
+    ):
+        stream = zstandard.ZstdDecompressor(max_window_size=2**31).stream_reader(
+            counted, read_across_frames=True
+        )
+        with undamaged(archive):
+            source = _hdf5_in(stream) if ".tar" in archive.suffixes else stream
+        while True:
+            with undamaged(archive):  # and not the write, which fails when the disk is full
+                block = source.read(2**24)
+            if not out.write(block):
+                break
+        out.flush()
+        with undamaged(archive):  # zstandard ends a cut stream without a word
+            h5py.File(draft, "r").close()
+    work.rmdir()
+
+
+def _hdf5_in(stream: IO[bytes]) -> IO[bytes]:
+    tar = tarfile.open(fileobj=stream, mode="r|")  # noqa: SIM115 - it holds nothing but the caller's stream
+    for member in tar:
+        if member.isfile() and Path(member.name).match("[!.]*.h5") and (file := tar.extractfile(member)):
+            return file
+    raise ValueError("it holds no .h5 file")

@@ -1,0 +1,113 @@
+"""stable-worldmodel's Lance, folder, video and LeRobot formats, through its own readers."""
+
+import json
+import warnings
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tempo_datasets.dataset import ACTION, PIXELS
+from tempo_datasets.errors import InputError
+from tempo_datasets.files import folder_digest
+from tempo_datasets.formats.flat import Columns, FlatDataset
+from tempo_datasets.formats.pixels import frames_column
+
+LEROBOT_INFO = "meta/info.json"
+_NO_CLIPS = {"num_steps": 10**9}  # a reader would list every clip of the data set, which we never ask for
+_EXTRAS = {"lerobot": '"lerobot[dataset]", which needs Python 3.12 or later', "video": "decord"}
+
+
+def format_of(folder: Path) -> str | None:
+    if (folder / LEROBOT_INFO).exists():
+        return "lerobot"
+    if folder.suffix == ".lance" or any(folder.glob("*.lance")):
+        return "lance"
+    if (folder / "ep_len.npz").exists():
+        return "video" if any(folder.glob("*/*.mp4")) else "folder"
+    return None
+
+
+class SwmData(FlatDataset):
+    def __init__(self, folder: Path, kind: str, key: str | None) -> None:
+        self._folder, self._kind = folder, kind
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "ale-py not found")
+                self._flat = self._open_lerobot(key) if kind == "lerobot" else self._open(key)
+        except ImportError as error:
+            raise InputError(f"To read {folder}, pip install {_EXTRAS.get(kind, error.name)}.") from error
+        super().__init__(str(folder), kind, None)
+
+    def _open(self, key: str | None) -> Columns:
+        from stable_worldmodel.data.format import get_format
+
+        def reader(**keywords: Any) -> Any:
+            cameras = {"video_keys": images} if self._kind == "video" else {}
+            return get_format(self._kind).open_reader(self._folder, **cameras, **keywords, **_NO_CLIPS)
+
+        images = [one.name for one in self._folder.iterdir() if one.is_dir()]
+        if self._kind == "lance":
+            images = sorted((whole := reader()).image_columns)
+        else:
+            whole = reader(
+                keys_to_load=[
+                    one.stem for one in self._folder.glob("[!.]*.npz") if not one.stem.startswith("ep_")
+                ]
+            )
+        columns = {name: whole.get_col_data(name) for name in whole.column_names if name not in images}
+        self._camera = self._choose_camera(images, key)
+        if self._camera:
+            columns[PIXELS] = _Frames(reader(keys_to_load=[self._camera]), self._camera)
+        return {**columns, "ep_len": np.asarray(whole.lengths), "ep_offset": np.asarray(whole.offsets)}
+
+    def _open_lerobot(self, key: str | None) -> Columns:
+        from stable_worldmodel.data.formats.lerobot import LeRobotAdapter
+
+        features = json.loads((self._folder / LEROBOT_INFO).read_bytes())["features"]
+        images = [name for name, one in features.items() if one["dtype"] in ("image", "video")]
+        self._camera = self._choose_camera(images, key)
+        adapter = LeRobotAdapter(
+            "local/folder", self._folder, primary_camera_key=self._camera, keys_to_load=[PIXELS], **_NO_CLIPS
+        )
+        aliases = {ACTION: ACTION, "observation.state": "proprio"}
+        columns = {alias: adapter.get_col_data(alias) for name, alias in aliases.items() if name in features}
+        if self._camera:
+            columns[PIXELS] = _SingleFrames(adapter, self._camera)
+        return {**columns, "ep_len": adapter.lengths}
+
+    def _choose_camera(self, images: list[str], key: str | None) -> str | None:
+        return frames_column(str(self._folder), dict.fromkeys(images, (0, 0, 3)), key)
+
+    def _columns(self) -> AbstractContextManager[Columns]:
+        return nullcontext(self._flat)
+
+    def _digest(self) -> str:
+        return folder_digest(self._folder, self._camera)
+
+
+class _Frames:
+    """A reader's images as one flat column. A slice stays within an episode."""
+
+    def __init__(self, reader: Any, camera: str) -> None:
+        self._reader, self._camera = reader, camera
+        first = self[0:1]
+        self.shape, self.dtype = (int(np.sum(reader.lengths)), *first.shape[1:]), first.dtype
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        episode = int(np.searchsorted(self._reader.offsets, rows.start, side="right")) - 1
+        start = int(self._reader.offsets[episode])
+        self._reader.frameskip = rows.step or 1
+        (steps,) = self._reader.load_chunk([episode], [int(rows.start) - start], [int(rows.stop) - start])
+        return steps[self._camera].numpy()
+
+
+class _SingleFrames(_Frames):
+    """The adapter would build a whole LeRobotDataset for each length of episode, and keep them all."""
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        frames = self._reader.dataset
+        return np.stack(
+            [frames[row][self._camera].numpy() for row in range(rows.start, rows.stop, rows.step or 1)]
+        )

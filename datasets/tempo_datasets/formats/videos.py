@@ -1,0 +1,61 @@
+"""Videos, an episode each. They have no actions, and a step is a frame."""
+
+from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import imageio.v2 as imageio
+import numpy as np
+
+from tempo_datasets.dataset import Dataset, Read, undamaged
+from tempo_datasets.errors import InputError
+from tempo_datasets.files import digest, file_digest, files_in
+from tempo_datasets.frames import resize
+
+SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi")
+SIDE = 224  # frames are averaged down to this as they are decoded, so that a long video fits in memory
+RATE_SLACK = 1.05
+
+
+class Videos(Dataset):
+    action_dim = 0
+
+    def __init__(self, path: Path) -> None:
+        found = files_in(path) if path.is_dir() else [path]
+        self._files = [one for one in found if one.suffix.lower() in SUFFIXES]
+        counts, rates, sides = zip(*map(_measure, self._files), strict=True)
+        if max(rates) > RATE_SLACK * min(rates):
+            slow, fast = (self._files[rates.index(rate)].name for rate in (min(rates), max(rates)))
+            raise InputError(
+                f"{slow} has {min(rates):g} frames a second and {fast} has {max(rates):g}, so a step "
+                f"would mean two things. Convert the videos in {path} to one rate."
+            )
+        self.name, self.record, self.widths = str(path), {"format": "videos", "fps": rates[0]}, {}
+        side = min(SIDE, *sides)
+        self.lengths, self.frame_shape = np.array(counts), (side, side, 3)
+
+    def _reading(self) -> AbstractContextManager[Read]:
+        def read(column: str, index: int, rows: slice) -> np.ndarray:
+            with undamaged(self._files[index]), _reader(self._files[index]) as video:
+                frames = islice(video.iter_data(), rows.start, rows.stop, rows.step)
+                return np.stack([resize(np.asarray(frame), self.frame_shape[0]) for frame in frames])
+
+        return nullcontext(read)
+
+    def _digest(self) -> str:
+        return digest([file_digest(one) for one in self._files])
+
+
+def _reader(file: Path) -> Any:
+    try:
+        # Passed through, each frame comes once. Otherwise ffmpeg repeats some where a phone's rate varies.
+        return imageio.get_reader(file, "ffmpeg", output_params=["-fps_mode", "passthrough"])
+    except ImportError as error:
+        raise InputError("To read videos, pip install imageio-ffmpeg.") from error
+
+
+def _measure(file: Path) -> tuple[int, float, int]:
+    with undamaged(file), _reader(file) as video:
+        about = video.get_meta_data()
+        return video.count_frames(), float(about["fps"]), min(about["size"])

@@ -1,0 +1,1 @@
+"""Will TEMPO help this model? The probes of appendices I and J, and the predictor's error."""

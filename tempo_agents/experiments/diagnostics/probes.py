@@ -1,0 +1,132 @@
+"""What recorded episodes alone can tell of F_phi and of the predictor. No simulator is needed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.stats import spearmanr
+from torch import Tensor
+
+from tempo_agents.agent import TempoAgent
+from tempo_agents.metric import Track
+from tempo_agents.pretrained.episodes import Encoded
+from tempo_agents.world_models.protocol import FrozenModel
+from tempo_datasets.errors import InputError
+from tempo_datasets.windows import draw_starts
+
+PAIRS, CLIPS, CHUNK = 24_000, 256, 1000
+RIDGE = 1e-3  # of the largest squared singular value; without it a wide latent fits any label
+QUARTILES = (25, 50, 75)
+Figures = dict[str, Any]
+
+
+class _Rows:
+    """Tracks laid end to end, with their images under F_phi."""
+
+    @torch.no_grad()
+    def __init__(self, agent: TempoAgent, tracks: Sequence[Track]) -> None:
+        self.latents, self.stride = torch.cat([one.latents for one in tracks]), tracks[0].stride
+        self.mapped = torch.cat(
+            [agent.metric(one.to(agent.device)).cpu() for one in self.latents.split(CHUNK)]
+        )
+        self.lengths = np.array([len(one.latents) for one in tracks])
+        self.firsts = self.lengths.cumsum() - self.lengths
+
+    def pairs(self, gaps: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        episodes, rows = draw_starts(self.lengths, gaps, rng)
+        return self.firsts[episodes] + rows, self.firsts[episodes] + rows + gaps
+
+
+def clock_probe(agent: TempoAgent, tracks: Sequence[Track]) -> Figures:
+    """Table 10. A map that had learned the frame index would put like indices of two episodes together."""
+    if len(tracks) < 2:
+        raise InputError("The clock probe compares episodes, so it needs at least two.")
+    rows, rng = _Rows(agent, tracks), np.random.default_rng(0)
+    one = rng.integers(len(tracks), size=PAIRS)
+    other = (one + rng.integers(1, len(tracks), size=PAIRS)) % len(tracks)
+    index = rng.integers(np.minimum(rows.lengths[one], rows.lengths[other]))
+    across = _apart(rows.mapped, rows.firsts[one] + index, rows.firsts[other] + index)
+    along = _apart(rows.mapped, *rows.pairs(np.full(PAIRS, agent.metric.kappa // rows.stride), rng))
+    indices = torch.cat([torch.arange(length) for length in rows.lengths]).float()
+    learns = torch.from_numpy(np.repeat(np.arange(len(tracks)) % 2 == 0, rows.lengths))
+    edges = np.linspace(0, np.quantile([across, along], 0.995), 41)
+    return {
+        "same_index": float(np.median(across)),
+        "same_episode": float(np.median(along)),
+        "index_from_map": _explained(rows.mapped, indices, learns),
+        "index_from_latent": _explained(rows.latents, indices, learns),
+        "edges": edges.tolist(),
+        "counts": [np.histogram(distances, edges)[0].tolist() for distances in (across, along)],
+    }
+
+
+def step_probe(agent: TempoAgent, tracks: Sequence[Track]) -> Figures:
+    """Table 11, and the same for the latent distance. Both distances are 1 at about kappa steps."""
+    rows, metric, rng = _Rows(agent, tracks), agent.metric, np.random.default_rng(0)
+    gaps = rng.integers(1, min(metric.max_gap // rows.stride + 1, rows.lengths.max()), size=PAIRS)
+    pairs, steps = rows.pairs(gaps, rng), gaps * rows.stride
+    temporal, latent = _apart(rows.mapped, *pairs), _apart(rows.latents, *pairs) / metric.displacement.item()
+    seen = np.unique(steps)
+    return {
+        "episodes": len(tracks),
+        "rho": rank_correlation(temporal, steps),
+        "latent_rho": rank_correlation(latent, steps),
+        "error": float(np.abs(temporal - steps / metric.kappa).mean()),
+        "steps": seen.tolist(),
+        "quartiles": {
+            name: [np.percentile(distances[steps == one], QUARTILES).tolist() for one in seen]
+            for name, distances in (("temporal", temporal), ("latent", latent))
+        },
+    }
+
+
+def horizon_probe(agent: TempoAgent, episodes: Encoded) -> Figures:
+    """The median open-loop error over two plans, or as far as the episodes go, in units of dbar."""
+    model, (tracks, actions) = FrozenModel(agent.world_model, agent.device), episodes
+    context, block = model.model.context_length, model.model.action_block
+    lengths = np.array([len(one.latents) for one in tracks])
+    ahead = min(2 * agent.settings.horizon, lengths.max() - context)
+    if tracks[0].stride != block or ahead < 1:
+        raise InputError(
+            f"The predictor's error needs episodes of {context + 1} frames or more, {block} steps apart."
+        )
+    span = context + ahead
+    starts = np.transpose(draw_starts(lengths, np.full(CLIPS, span - 1), np.random.default_rng(0))).tolist()
+    real = torch.stack([tracks[one].latents[row : row + span] for one, row in starts]).to(agent.device)
+    moves = np.stack([actions[one][row * block :][: (span - 1) * block] for one, row in starts])
+    blocks = torch.from_numpy(moves).reshape(CLIPS, span - 1, -1).to(agent.device)
+    path = model.rollout(real[:, :context], blocks[:, : context - 1], blocks[:, None, context - 1 :])[:, 0]
+    errors = {
+        name: ((guess - real[:, context:]).norm(dim=-1).median(0).values / agent.metric.displacement).tolist()
+        for name, guess in (("predictor", path), ("standing_still", real[:, context - 1, None]))
+    }
+    return {
+        "steps": [block * (one + 1) for one in range(ahead)],
+        "plan_steps": agent.settings.horizon * block,
+        **errors,
+    }
+
+
+def rank_correlation(first: Any, second: Any) -> float | None:
+    """Spearman's, with average ranks. None if either never varies."""
+    return float(spearmanr(first, second).statistic) if min(np.ptp(first), np.ptp(second)) > 0 else None
+
+
+def _apart(table: Tensor, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    parts = zip(*(torch.from_numpy(rows).split(CHUNK) for rows in (first, second)), strict=True)
+    return torch.cat([(table[one] - table[other]).norm(dim=1) for one, other in parts]).numpy()
+
+
+def _explained(features: Tensor, labels: Tensor, learns: Tensor) -> float:
+    """R squared of a linear probe, on the episodes that it did not learn from."""
+    features, labels = features - features[learns].mean(0), labels - labels[learns].mean()
+    left, lengths, right = torch.linalg.svd(features[learns], full_matrices=False)
+    weights = right.T @ (lengths / (lengths.square() + RIDGE * lengths[0].square()) * (labels[learns] @ left))
+    return (
+        1
+        - (
+            (features[~learns] @ weights - labels[~learns]).square().mean()
+            / labels[~learns].var(correction=0)
+        ).item()
+    )

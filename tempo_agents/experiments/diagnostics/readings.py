@@ -1,0 +1,131 @@
+"""A diagnosis in words: each probe's figures, and how to read them."""
+
+import textwrap
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tempo_agents.experiments.diagnostics import plots
+from tempo_agents.experiments.markup import markdown_table, markdown_text
+from tempo_agents.experiments.tables import format_table
+
+Record = Mapping[str, Any]
+
+
+class Section(NamedTuple):
+    part: str
+    title: str
+    table: list[list[str]]
+    reading: str
+
+
+def as_text(record: Record) -> str:
+    blocks = [
+        f"{one.title}\n{format_table(one.table)}\n{textwrap.fill(one.reading, 110)}"
+        for one in _sections(record)
+    ]
+    return "\n\n".join([_heading(record), *blocks, *_notes(record)])
+
+
+def write_report(record: Record, folder: Path) -> None:
+    blocks = [f"# {markdown_text(_heading(record))}"]
+    for one in _sections(record):
+        plots.draw(one.part, record, _heading(record), folder / f"{one.part}.png")
+        blocks += [
+            f"## {markdown_text(one.title)}",
+            markdown_table(one.table),
+            f"![]({one.part}.png)",
+            markdown_text(one.reading),
+        ]
+    (folder / "report.md").write_text("\n\n".join([*blocks, *_notes(record)]) + "\n", encoding="utf-8")
+
+
+def _heading(record: Record) -> str:
+    agent = record["agent"]
+    return f"{agent['model'] or 'The agent'} ({agent['size']})" + (
+        f" on {record['task']}" if record["task"] else ""
+    )
+
+
+def _notes(record: Record) -> list[str]:
+    return [f"Not run: {part}, which needs {lack}." for part, lack in record["not_run"].items()]
+
+
+def _sections(record: Record) -> Iterator[Section]:
+    for part, section in (("clock", _clock), ("steps", _steps), ("horizon", _horizon), ("ranking", _ranking)):
+        if part in record:
+            yield Section(part, *section(record[part], record))
+
+
+def _number(value: float | None, form: str = ".2f") -> str:
+    return "undefined" if value is None else format(value, form)
+
+
+def _clock(found: Record, record: Record) -> tuple[str, list[list[str]], str]:
+    kappa = record["agent"]["kappa"]
+    labels = {
+        "same_index": "median distance: same frame index, other episode",
+        "same_episode": f"median distance: {kappa} steps apart, same episode",
+        "index_from_map": "R² of the frame index, from F_phi",
+        "index_from_latent": "R² of the frame index, from the latent",
+    }
+    return (
+        "Is F_phi a distance, or a clock?",
+        [["figure", "value"], *([label, _number(found[name])] for name, label in labels.items())],
+        "A clock would put the same frame index of two episodes near 0, and give the index away better than "
+        "the latent does. If yours does, the episodes are too alike: record more varied ones.",
+    )
+
+
+def _steps(found: Record, record: Record) -> tuple[str, list[list[str]], str]:
+    table = [["episodes", "count", "rank correlation: F_phi", "latent distance", "mean error in steps"]]
+    for name, one in found.items():
+        error = one["error"] * record["agent"]["kappa"]
+        table.append(
+            [
+                name.replace("_", " "),
+                str(one["episodes"]),
+                _number(one["rho"]),
+                _number(one["latent_rho"]),
+                f"{error:.1f}",
+            ]
+        )
+    reading = (
+        "TEMPO has room to help where the latent distance levels off with the gap and F_phi goes on rising. "
+        "Held-out figures far worse than the training ones mean that F_phi needs more episodes."
+    )
+    if "held_out" not in found:
+        reading += " None is held out here: that takes a data set of at least 10 episodes."
+    if not record["data"]["fitted_on"]:
+        reading += " F_phi was fitted on other data than this, so both rows are new to it."
+    return "Does it count steps?", table, reading
+
+
+def _horizon(found: Record, record: Record) -> tuple[str, list[list[str]], str]:
+    rows = zip(found["steps"], found["predictor"], found["standing_still"], strict=True)
+    shown = (found["steps"][0], found["plan_steps"], found["steps"][-1])
+    table = [["steps ahead", "median error", "of standing still"]]
+    table += [[str(steps), _number(error), _number(still)] for steps, error, still in rows if steps in shown]
+    return (
+        "Can the predictor be trusted for a whole plan?",
+        table,
+        f"The unit is the latent's usual change in {record['agent']['kappa']} steps. If the error at a "
+        f"plan's end, {found['plan_steps']} steps, nears that of standing still, no cost can rank plans: "
+        "improve the world model first.",
+    )
+
+
+def _ranking(found: Record, record: Record) -> tuple[str, list[list[str]], str]:
+    table = [["ranked by", "rank correlation with success", "success % of the top 5"]]
+    for name, label in (("latent", "latent distance"), ("temporal", "TEMPO's cost")):
+        table.append([label, _number(found[f"{name}_rho"], "+.2f"), f"{found[f'{name}_top']:.0f}"])
+    table += [["hindsight", "", f"{found['best_top']:.0f}"], ["nothing", "", f"{found['success']:.0f}"]]
+    return (
+        f"Which cost ranks the plans that succeed? ({record['condition']['label']})",
+        table,
+        "Each candidate is executed, and the flat planner finishes. TEMPO should help if its top 5 succeed "
+        "more often than the latent distance's, and no cost can pass hindsight. Outcomes differ in "
+        f"{found['mixed_windows']} of the {found['windows']} windows, and only those tell the costs apart. "
+        "The latent cost's rank correlation with where a plan really ends is "
+        f"{_number(found['realised_rho'], '+.2f')}.",
+    )
