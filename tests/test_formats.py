@@ -5,6 +5,7 @@ import json
 import pickle
 import tarfile
 
+import imageio.v2 as imageio
 import numpy as np
 import pytest
 import torch
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 from tempo_agents.cli import main
 from tempo_datasets import InputError, files, open_dataset
+from tempo_datasets.cache import made_once
 
 import recordings
 from mock_hub import serving
@@ -157,6 +159,7 @@ def test_videos(episodes, tmp_path):
     folder = recordings.write_videos(tmp_path / "videos", [one.frames for one in episodes])
     (folder / "._take.mp4").write_bytes(b"what macOS leaves")
     (folder / "notes.txt").write_text("not a video")
+    np.save(folder / "calibration", np.eye(3))
     assert assert_holds(folder, episodes, 2).action_dim == 0
     recordings.write_videos(folder, [episodes[0].frames], fps=30)
     with pytest.raises(InputError, match=r"10 frames a second and take 30-00.mp4 has 30"):
@@ -177,6 +180,7 @@ def test_videos(episodes, tmp_path):
             lambda c: c.update(pixels=c["pixels"][:-4]),
             "truncated: its episodes take 32 rows, and pixels has 28",
         ),
+        (lambda c: c.update(pixels=c["pixels"][np.arange(35) % 32]), "35 frames and 32 actions"),
         (lambda c: c.update(pixels=c["pixels"][..., 0]), "no column pixels of RGB frames"),
         (lambda c: c.update(pixels=c["pixels"] / 100 - 1), "frames from -0.85 to 1.55"),
         (lambda c: c.update(wrist=c["pixels"], top=c.pop("pixels")), "several cameras: top, wrist"),
@@ -237,3 +241,39 @@ def test_a_large_files_hash_is_kept_until_it_changes(tmp_path, monkeypatch):
         path.write_bytes(b"two")
     files.os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
     assert files.file_digest(path) != before
+
+
+def test_linked_folders_are_read_and_hashed(episodes, tmp_path):
+    inner = recordings.write_videos(tmp_path / "elsewhere", [episodes[0].frames])
+    (outer := tmp_path / "videos").mkdir()
+    (outer / "day").symlink_to(inner)
+    (inner / "back").symlink_to(outer)
+    before = files.folder_digest(outer)
+    recordings.write_videos(inner, [episodes[1].frames])
+    assert files.folder_digest(outer) != before and len(assert_holds(outer, episodes[1:2], 2)) == 1
+
+
+def test_a_video_that_is_cut_short_and_still_opens_is_named(tmp_path):
+    noise = np.random.default_rng(0).integers(256, size=(60, 32, 32, 3), dtype=np.uint8)
+    imageio.mimwrite(path := tmp_path / "take.mkv", noise, fps=10)
+    path.write_bytes(path.read_bytes()[: 2 * path.stat().st_size // 3])
+    with pytest.raises(InputError, match=r"truncated.*of its 6 seconds"):
+        open_dataset(path)
+
+
+def test_stacked_episodes_with_padding_or_terminals(episodes, dataset):
+    padded = np.full((3, 13, 32, 32, 3), np.nan, np.float32)
+    for rows, one in zip(padded, episodes, strict=True):
+        rows[: len(one.frames)] = one.frames
+    assert_holds({"pixels": padded}, episodes)
+    with pytest.raises(InputError, match="terminal before its end"):
+        open_dataset({"pixels": padded, "terminals": np.arange(13) == lengths_of(episodes)[:, None] - 1})
+    assert open_dataset(f"{dataset.path}#pixels").frame_stride == 5
+
+
+def test_what_a_kill_left_of_an_unpacking_goes(tmp_path):
+    (tmp_path / "data.partial/draft").mkdir(parents=True)
+    with made_once(tmp_path / "data") as draft:
+        draft.touch()
+    with made_once(tmp_path / "data") as again:
+        assert again is None and [one.name for one in tmp_path.iterdir() if one.suffix != ".lock"] == ["data"]

@@ -118,7 +118,7 @@ def test_a_renderer_mismatch_is_warned_of_and_recorded(room, agent):
 @pytest.mark.parametrize(
     ("task", "dropped", "keywords", "message"),
     [
-        ("PushT", (), {}, "holds episodes of TwoRoom, not of PushT"),
+        ("PushT", (), {}, "Is it of TwoRoom, not of PushT"),
         (
             "TwoRoom",
             ("proprio", "pos_agent"),
@@ -177,8 +177,7 @@ def test_ogbenchs_states_are_drawn_once_and_another_maze_is_refused(tmp_path, mo
         qpos=rows[:, :2],
         qvel=rows[:, 2:],
     )
-    with pytest.raises(InputError, match="may be of Reacher, PointMazeMedium, PointMazeLarge"):
-        open_for(path, None)
+    assert open_for(path, None).record["task"] == "PointMazeLarge"
     for other in ("pointmazemedium", "reacher"):
         with pytest.raises(InputError, match="of another task than"):
             open_for(path, other)
@@ -211,3 +210,22 @@ def test_d4rls_ant_is_replayed_in_chunks_that_keep_their_episodes_split(tmp_path
     env = gym.make("tempo/AntUMaze-v0", dataset=open_dataset(name), frame_stride=50, **VIEW)
     env.reset(seed=0)
     assert replay_expert(env)
+
+
+def test_a_task_is_recognised_by_its_frames_and_not_by_its_columns_alone(room):
+    arrays = {**flat(room, "tworoom"), "ep_len": lengths_of(room)}
+    assert open_for(arrays, None).record["task"] == "TwoRoom"
+    with pytest.raises(InputError, match="holds episodes of TwoRoom, not of Wall"):
+        open_for(arrays, "wall")
+    robot = {**arrays, "pixels": arrays["pixels"] // 2}
+    assert "task" not in open_for(robot, None).record and open_for(robot, "pusht").record["task"] == "PushT"
+
+
+def test_a_fit_to_a_list_has_seen_its_evaluation_episodes_and_other_actions_are_refused(room, agent):
+    fitted = TempoAgent.fit(agent.world_model, room, steps=1, device="cpu", samples=4, iterations=1, elites=2)
+    results = evaluate({"mine": fitted}, "tworoom", windows=1, dataset=room, image_size=32)
+    assert results.conditions[0]["data"]["trained_on"] == {"mine": "yes"}
+    with pytest.raises(InputError, match="actions of 2 axes, and the episodes have 4"):
+        TempoAgent.fit(
+            agent.world_model, {"pixels": [room[5].frames], "action": [room[5].actions.repeat(2, 1)]}
+        )

@@ -18,7 +18,7 @@ import tyro
 
 from tempo_agents import InputError
 from tempo_agents.cli import main
-from tempo_agents.experiments import evaluation
+from tempo_agents.experiments import animation, evaluation
 from tempo_agents.experiments.markup import latex_text, markdown_text
 from tempo_agents.experiments.reproduction import jobs
 from tempo_agents.experiments.reproduction.cells import Cell, still_needed
@@ -109,6 +109,11 @@ def test_a_key_follows_contents_and_not_names(dataset, in_tmp):
     assert sorted(name.split("-")[0] for name in kept) == ["collect", "train", "train"]
 
 
+@pytest.fixture(autouse=True)
+def brief_gifs(monkeypatch):
+    monkeypatch.setattr(animation, "MOST_FRAMES", 2)
+
+
 def test_a_dry_run_lists_commands_and_disk_and_writes_nothing(in_tmp, capsys):
     assert main(["reproduce", "table2", "--dry-run", *SMALL, "--episodes", "300"]) == 0
     printed = capsys.readouterr().out
@@ -170,6 +175,8 @@ def test_from_nothing_through_a_kill_to_a_report_that_counts_each_window_once(in
     )
     with pytest.raises(InputError, match="same model"):
         pooled_success([results[0]] * 2, "TEMPO", 2)
+    wrapped = [{**one, "arms": {"TEMPO": {"class": "Mine", "ours": False}}} for one in results]
+    assert np.array_equal(pooled_success(wrapped, "TEMPO", 2), groups)
     unlike = copy.deepcopy(results[1])
     unlike["arms"]["TEMPO"]["settings"]["samples"], unlike["conditions"][0]["settings"]["budget"] = 1, 1
     with pytest.raises(InputError, match="cannot be pooled: they differ in budget, samples"):
@@ -183,10 +190,15 @@ def test_a_users_arms_join_the_table_and_one_that_fails_stops_nothing(in_tmp, mo
         "def broken():\n    raise RuntimeError('no weights')\n"
     )
     arms = ["--arm", "bad=my_arms:broken", "--arm", "@a|<b>_%=my_arms:steered"]
-    assert main(["reproduce", "crosswall", "--quick", *INLINE, *arms, "--execute", "5"]) == 2
+    assert main(["reproduce", "crosswall", "--quick", *INLINE, *arms]) == 2
     assert "RuntimeError('no weights')" in capsys.readouterr().err
     rows = {one["measure"]: one for one in figures_in("runs/crosswall") if one["row"] == "Wall, 10 epochs"}
     assert rows["'@a|<b>_%"]["mean"] and rows["TEMPO"]["mean"] and not rows["bad"]["mean"]
+    assert main(["reproduce", "crosswall", "--quick", "--dry-run", *SMALL, *arms]) == 0
+    assert "1 cells to run" in capsys.readouterr().out
+    Path("helper.py").touch()
+    assert main(["reproduce", "crosswall", "--quick", "--dry-run", *SMALL, *arms]) == 0
+    assert "2 cells to run" in capsys.readouterr().out
     assert r"@a\|\<b\>\_%" in Path("runs/crosswall/report.md").read_text(encoding="utf-8")
     assert r"@a\textbar{}\textless{}b\textgreater{}\_\%" in Path("runs/crosswall/tables.tex").read_text(
         encoding="utf-8"

@@ -1,10 +1,13 @@
-"""Arrays that are slow to make, kept in the cache under a key of what they are made from."""
+"""What is slow to make, kept in the cache under a key of what it is made from."""
 
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 
 from tempo_datasets.files import atomic, digest
 from tempo_datasets.home import cache_folder
@@ -30,3 +33,18 @@ class ArrayCache:
 
     def _path(self, index: int) -> Path:
         return self._folder / f"{index}.npz"
+
+
+@contextmanager
+def made_once(target: Path) -> Iterator[Path | None]:
+    """Yields a draft of `target`, or None if it is there. Other processes wait, and a kill's leavings go."""
+    work = target.with_name(f"{target.name}.partial")
+    with FileLock(f"{target}.lock"):
+        if target.exists():
+            yield None
+            return
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir()
+        with atomic(target, overwrite=False, work=work) as draft:
+            yield draft
+        work.rmdir()

@@ -46,10 +46,14 @@ def _contents_digest(path: Path) -> str:
 
 def files_in(folder: Path) -> list[Path]:
     """At any depth, in order, without the hidden ones that copying and downloading leave."""
-    shown = (
-        one for one in folder.rglob("*") if not any(part[0] == "." for part in one.relative_to(folder).parts)
-    )
-    return sorted(filter(Path.is_file, shown), key=Path.as_posix)
+    found, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):  # as the formats' readers do
+        seen.add(Path(parent).resolve())
+        folders[:] = sorted(
+            one for one in folders if one[0] != "." and Path(parent, one).resolve() not in seen
+        )
+        found += [Path(parent, name) for name in names if name[0] != "."]
+    return sorted(filter(Path.is_file, found), key=Path.as_posix)
 
 
 def folder_digest(folder: Path, *beside: object) -> str:

@@ -36,22 +36,22 @@ def state_columns(dataset: Dataset, task: str) -> tuple[str, ...] | None:
     )
 
 
-def likely_tasks(dataset: Dataset) -> list[str]:
-    """The task that a data set records, or else those whose columns it has."""
-    if task := dataset.record.get("task"):
-        return [task]
-    if name := dataset.record.get("published"):
-        return [task for task in LAYOUTS if name.endswith(f"/{task.lower()}")]
+def stated_task(dataset: Dataset) -> str | None:
+    """The task that a data set's record, or its published name, says that it is of."""
+    published = dataset.record.get("published", "")
+    return dataset.record.get("task") or next(
+        (one for one in LAYOUTS if published.endswith(f"/{one.lower()}")), None
+    )
+
+
+def fitting_tasks(dataset: Dataset) -> list[str]:
+    """Those whose columns it has. A robot's data may have them too."""
     return [] if dataset.restores_exactly else [task for task in LAYOUTS if state_columns(dataset, task)]
 
 
-def require_task(dataset: Dataset, task: str, action_dim: int) -> None:
-    likely = likely_tasks(dataset)
-    # A task without a layout may well share its columns' names with one that has, as PushObj does.
-    if likely and task not in likely and (task in LAYOUTS or "task" in dataset.record):
-        raise InputError(
-            f"{dataset.name} holds episodes of {' or '.join(likely)}, not of {task}. Set the task to match."
-        )
+def require_task(dataset: Dataset, task: str, action_dim: int, found: str | None = None) -> None:
+    if (found := found or stated_task(dataset)) not in (None, task):
+        raise InputError(f"{dataset.name} holds episodes of {found}, not of {task}. Set the task to match.")
     if dataset.action_dim not in (0, action_dim):
         raise InputError(
             f"{dataset.name} is of another task: its actions have {dataset.action_dim} axes, and those of "
@@ -70,4 +70,5 @@ def require_states(dataset: Dataset, task: str) -> tuple[str, ...]:
     raise InputError(
         f"To restore a state of {task}, {dataset.name} needs the column {wanted}, with "
         f"{LAYOUTS[task].state_width} values a row in all. It has {found}."
+        + (f" Is it of {' or '.join(others)}, not of {task}?" if (others := fitting_tasks(dataset)) else "")
     )

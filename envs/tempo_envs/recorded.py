@@ -161,13 +161,13 @@ def frame_error(dataset: Dataset, simulator: Simulator) -> float:
             (stored,) = resize(read(PIXELS, index, slice(row, row + 1)), side)
         _drawn(simulator, *snapshots(dataset, index, [row]))
         known[view] = float(np.abs(resize(simulator.draw(), side) - stored.astype(np.float32)).mean())
-        if known[view] > LIKE_FRAMES:
-            warnings.warn(
-                f"Renderer mismatch: a restored frame of {simulator.name} differs from the one in "
-                f"{dataset.name} by {known[view]:.1f} of 255 on average. A model that learned from this data "
-                "may score too low. Check the task and render_quality.",
-                stacklevel=2,
-            )
+    if known[view] > LIKE_FRAMES:
+        warnings.warn(
+            f"Renderer mismatch: a restored frame of {simulator.name} differs from the one in "
+            f"{dataset.name} by {known[view]:.1f} of 255 on average. A model that learned from this data "
+            "may score too low. Check the task and render_quality.",
+            stacklevel=2,
+        )
     return known[view]
 
 

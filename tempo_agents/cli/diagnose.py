@@ -4,10 +4,10 @@ from pathlib import Path
 from tempo_agents.agent import TempoAgent
 from tempo_agents.cli.common import Hardware, list_written, next_run, task_name, workers_for
 from tempo_agents.experiments.arms import import_arm
-from tempo_agents.experiments.diagnostics.diagnosis import FOLDER, Probing, diagnose
+from tempo_agents.experiments.diagnostics.diagnosis import FOLDER, NOT_PROBED, Probing, diagnose
 from tempo_agents.experiments.diagnostics.readings import as_text
 from tempo_agents.planning.settings import SearchSettings
-from tempo_agents.pretrained.sources import is_foreign, size_at
+from tempo_agents.pretrained.sources import has_metric, is_foreign, size_at
 from tempo_datasets import InputError
 from tempo_datasets.files import require_free
 
@@ -47,6 +47,7 @@ class Command:
             model,
             size=self.size,
             task=self.task if is_foreign(Path(model)) else None,
+            dataset=None if has_metric(model, self.size) else self.dataset,
             device=self.hardware.device,
             **self.planner.plain(),
         )
@@ -54,9 +55,7 @@ class Command:
         if self.arm:
             name, made = import_arm(self.arm, task=task and task_name(task), agent=agent)
             if not isinstance(made, TempoAgent):
-                raise InputError(
-                    f"Only a TempoAgent has a temporal distance to probe, and arm {name!r} is none."
-                )
+                raise InputError(f"{NOT_PROBED}, and arm {name!r} is none.")
             agent = made
         workers = workers_for(task, self.workers) if task else 1
         record = diagnose(

@@ -6,6 +6,7 @@ import tyro
 
 from tempo_agents.cli import run_command
 from tempo_agents.cli.common import RUNS, list_written, next_run
+from tempo_agents.experiments.diagnostics.diagnosis import NOT_PROBED
 from tempo_agents.experiments.reproduction import disk, report
 from tempo_agents.experiments.reproduction.cells import Cell, still_needed
 from tempo_agents.experiments.reproduction.expansion import Expansion
@@ -45,6 +46,8 @@ class Command:
         summary = (
             f"{len(cells)} cells to run. {kept} of the {len(wanted)} results are in {self.store} already."
         )
+        if any(cell.flags.get("arm") and cell.path(self.store).exists() for cell in wanted.values()):
+            summary += " Some are your arms'. If their weights have changed since, give a new --arm-version."
         if self.dry_run:
             self._list(cells, summary)
             return
@@ -59,10 +62,8 @@ class Command:
         print(report.as_text(figures, self.protocol), end="\n\n")
         list_written(out)
         absences = {"", *(entry.absent for entry in entries)}
-        if problems := [
-            *(f"{name}: {why}" for name, why in failed.items()),
-            *(one.problem for one in figures if one.problem not in absences),
-        ]:
+        problems = [f"{name}: {why}" for name, why in failed.items()] + [one.problem for one in figures]
+        if problems := [one for one in problems if one not in absences and NOT_PROBED not in one]:
             raise InputError(
                 f"The report is incomplete. {problems[0]} The same command runs only what is missing."
             )

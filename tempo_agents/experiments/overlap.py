@@ -22,7 +22,7 @@ def overlaps(arms: Mapping[str, Any], condition: Condition) -> dict[str, str]:
 def _overlap(history: Mapping[str, Any], condition: Condition) -> str:
     train, fit = history.get("train", {}), history.get("fit", {})
     same = [one.get("data", {}).get("sha256") == condition.settings["dataset_sha256"] for one in (train, fit)]
-    if any(same) and condition.settings["split"] == "train":
+    if (any(same) and condition.settings["split"] == "train") or (same[1] and not fit.get("held_out", True)):
         return "yes"
     if "published" in train:  # their training held out none of our evaluation episodes
         return "likely" if "format" in (condition.data or {}) else "no"

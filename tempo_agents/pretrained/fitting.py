@@ -17,9 +17,11 @@ from tempo_agents.pretrained.episodes import Simulated, encode_some
 from tempo_agents.pretrained.parts import Parts
 from tempo_agents.world_models.large import LargeModel
 from tempo_agents.world_models.protocol import FrozenModel
+from tempo_agents.world_models.scaled import ScaledModel
 from tempo_datasets import Dataset, InputError
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.errors import require_whole
+from tempo_datasets.formats.arrays import Listed
 
 FULL_SIZE_FRAMES = 10_000  # what a laptop puts through the ViT in minutes
 
@@ -50,7 +52,7 @@ def fit_offline(
     axes = getattr(model.model, "action_dim", None)
     if axes != 0 and isinstance(episodes, Dataset):
         episodes.require("action")
-    if full and axes not in (0, episodes.action_dim):
+    if isinstance(model.model, ScaledModel) and axes not in (0, episodes.action_dim):
         raise InputError(
             f"The model takes actions of {axes} axes, and the episodes have {episodes.action_dim}. "
             "Give the task, the data and the scaler of its training."
@@ -82,6 +84,6 @@ def fit_offline(
     for _ in tqdm(range(steps), "fit", unit="step", disable=None, leave=False):
         learner.learn(1)
     fit = {"data": data, "episodes": len(tracks), "offline_steps": steps, "online_rounds": 0, "seed": seed}
-    fit["frames"] = frames
+    fit |= {"frames": frames, "held_out": not isinstance(episodes, Listed)}
     guide = build_guide(tracks, model.model.action_block, metric.displacement.item(), seed)
     return Parts(model.model, metric, action_stats, tracks, {"task": data.get("task"), "fit": fit}, guide)

@@ -59,6 +59,12 @@ def task_at(source: str | None) -> str | None:
         return _record_at(path)["provenance"].get("task")
 
 
+def has_metric(source: str, size: str) -> bool:
+    if source in MAKEABLE or not (path := Path(source)).exists():
+        return size != "full"
+    return not is_foreign(path) and "metric" in _record_at(path)
+
+
 def _record_at(folder: Path) -> dict[str, Any]:
     return read_record(folder / checkpoints.CONFIG, checkpoints.FORMAT, checkpoints.FORMAT_VERSION)
 

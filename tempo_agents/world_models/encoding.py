@@ -53,9 +53,10 @@ def encode_each(
 
 
 def within(counts: np.ndarray, most: int | None, rng: np.random.Generator) -> np.ndarray:
-    """The places, in order, of a random part of some episodes that has about `most` frames."""
+    """The places, in order, of random episodes with about `most` frames in all, and of two at least."""
     order = rng.permutation(len(counts))
-    return np.sort(order[counts[order].cumsum() - counts[order] < (most or math.inf)])
+    taken = np.count_nonzero(counts[order].cumsum() - counts[order] < (most or math.inf))
+    return np.sort(order[: max(taken, 2)])
 
 
 def _encoder_key(frozen: FrozenModel) -> object:

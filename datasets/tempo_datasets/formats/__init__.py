@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tempo_datasets.dataset import Dataset, undamaged
+from tempo_datasets.dataset import PIXELS, Dataset, undamaged
 from tempo_datasets.episodes import Episode
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import PathLike, files_in
 from tempo_datasets.formats import minari_data, published, swm_data, videos
 from tempo_datasets.formats.arrays import Arrays, Listed, NumpyFiles
+from tempo_datasets.formats.flat import BOUNDARY_NAMES
 from tempo_datasets.formats.flat_hdf5 import FlatHdf5, is_ours
 from tempo_datasets.hdf5 import EpisodeFile
 
@@ -50,7 +51,9 @@ def _open_file(path: Path, key: str | None) -> Dataset:
         return NumpyFiles(path, key)
     if suffix in videos.SUFFIXES:
         return videos.Videos(path)
-    return EpisodeFile(path) if is_ours(path) and key is None else FlatHdf5(path, key)
+    if suffix == ".npy":
+        raise InputError(f"{path} is one column. Give the folder that holds it and the others.")
+    return EpisodeFile(path) if is_ours(path) and key in (None, PIXELS) else FlatHdf5(path, key)
 
 
 def _open_folder(path: Path, key: str | None) -> Dataset:
@@ -58,9 +61,11 @@ def _open_folder(path: Path, key: str | None) -> Dataset:
         return minari_data.MinariData(data, key)
     if kind := swm_data.format_of(path):
         return swm_data.SwmData(path, kind, key)
-    if any(path.glob("*.npy")):
+    has_videos = any(one.suffix.lower() in videos.SUFFIXES for one in files_in(path))
+    columns = {one.stem for one in path.glob("*.npy")}
+    if columns and (not has_videos or columns & {PIXELS, key, *BOUNDARY_NAMES}):
         return NumpyFiles(path, key)
-    if any(one.suffix.lower() in videos.SUFFIXES for one in files_in(path)):
+    if has_videos:
         return videos.Videos(path)
     raise InputError(
         f"{path} holds no videos, no .npy columns, and no Lance, LeRobot, Minari or stable-worldmodel data. "

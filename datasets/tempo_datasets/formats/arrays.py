@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
+from tempo_datasets.cache import made_once
 from tempo_datasets.dataset import ACTION, LABELS, PIXELS, STATE, Dataset, Read
 from tempo_datasets.episodes import Episode
 from tempo_datasets.errors import InputError
-from tempo_datasets.files import atomic, digest, file_digest
-from tempo_datasets.formats.flat import ACTION_NAMES, BOUNDARY_NAMES, Columns, FlatDataset
+from tempo_datasets.files import digest, file_digest
+from tempo_datasets.formats.flat import ACTION_NAMES, BOUNDARY_NAMES, END_NAMES, Columns, FlatDataset
 from tempo_datasets.home import cache_folder
 
 
@@ -25,6 +25,8 @@ class Arrays(FlatDataset):
     def __init__(self, columns: Mapping[str, Any]) -> None:
         try:
             self._flat = _flattened({name: _numpy(one) for name, one in columns.items()})
+        except InputError:
+            raise
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"Each column must be an array, or a list of one for each episode: {error}"
@@ -45,6 +47,13 @@ class NumpyFiles(FlatDataset):
     def __init__(self, path: Path, key: str | None) -> None:
         self._files = sorted((path if path.is_dir() else _unpacked(path)).glob("[!.]*.npy"))
         self._path = path
+        if pickled := [
+            one.stem for one in self._files if one.stem in (PIXELS, *ACTION_NAMES) and not _holds_numbers(one)
+        ]:
+            raise InputError(
+                f"{path} holds {pickled[0]} as a pickle, which is never opened. Join the episodes with "
+                "np.concatenate, and save their lengths as ep_len."
+            )
         super().__init__(str(path), "NumPy", key)
 
     def _columns(self) -> AbstractContextManager[Columns]:
@@ -151,6 +160,9 @@ def _flattened(columns: dict[str, Any]) -> dict[str, Any]:
     ]
     lengths = np.max(counts, axis=0)
     flat = {"ep_len": lengths, "ep_offset": lengths.cumsum() - lengths}
+    ends = [entry for name in END_NAMES if name in columns for entry in columns[name][:]]
+    if "ep_len" not in columns and any(np.any(np.atleast_1d(entry)[:-1]) for entry in ends):
+        raise InputError("An entry has a terminal before its end. Give each episode's length as ep_len.")
     if "ep_len" in columns:
         flat["ep_len"] = np.minimum(columns["ep_len"][:], lengths)
     for (name, one), rows in zip(entries.items(), counts, strict=True):
@@ -177,17 +189,16 @@ def _holds_numbers(file: Path) -> bool:
 
 def _unpacked(path: Path) -> Path:
     folder = cache_folder("datasets") / file_digest(path)[:32]
-    with FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            with zipfile.ZipFile(path) as archive, atomic(folder, overwrite=False) as draft:
-                needed, free = (
-                    sum(one.file_size for one in archive.infolist()),
-                    shutil.disk_usage(folder.parent).free,
+    with made_once(folder) as draft, zipfile.ZipFile(path) as archive:
+        if draft:
+            needed, free = (
+                sum(one.file_size for one in archive.infolist()),
+                shutil.disk_usage(folder.parent).free,
+            )
+            if needed > free:
+                raise InputError(
+                    f"{path} unpacks to {needed / 1e9:.1f} GB, and {folder.parent} has {free / 1e9:.1f} GB "
+                    "free. Set TEMPO_HOME to a larger disk."
                 )
-                if needed > free:
-                    raise InputError(
-                        f"{path} unpacks to {needed / 1e9:.1f} GB, and {folder.parent} has "
-                        f"{free / 1e9:.1f} GB free. Set TEMPO_HOME to a larger disk."
-                    )
-                archive.extractall(draft)
+            archive.extractall(draft)
     return folder

@@ -38,6 +38,11 @@ class FlatDataset(Dataset):
                         f"{name} is truncated: its episodes take {rows:,} rows, and {label} has "
                         f"{columns[label].shape[0]:,}. Copy or collect it again."
                     )
+            if frames and action and columns[frames].shape[0] != columns[action].shape[0]:
+                raise InputError(
+                    f"{name} has {columns[frames].shape[0]:,} frames and {columns[action].shape[0]:,} actions, "
+                    "so they cannot be paired. Give each episode's last frame an action, such as NaN."
+                )
             self.action_dim = prod(shapes[action]) if action else 0
             self.widths = {
                 label: prod(shape)
@@ -47,6 +52,8 @@ class FlatDataset(Dataset):
             self._late_actions = np.zeros(len(self), int)
             if action:
                 self._drop_padding(columns[action][:rows], columns[frames] if frames else None)
+            elif frames and columns[frames].dtype.kind == "f":
+                self._drop_blank_frames(columns[frames])
             self.frame_shape = ()
             if frames:
                 sample = columns[frames][self._starts[0] : self._starts[0] + min(self.lengths[0], 16)]
@@ -70,6 +77,14 @@ class FlatDataset(Dataset):
                 return self._pixels(found) if column == PIXELS else found
 
             yield read
+
+    def _drop_blank_frames(self, frames: Any) -> None:
+        for index, start in enumerate(self._starts):
+            while (
+                self.lengths[index] > 1
+                and np.isnan(frames[start + self.lengths[index] - 1 : start + self.lengths[index]]).all()
+            ):
+                self.lengths[index] -= 1
 
     def _drop_padding(self, actions: np.ndarray, frames: Any) -> None:
         """An episode ends at the frame after its last action. After a first NaN, actions precede frames."""

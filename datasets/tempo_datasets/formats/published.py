@@ -8,12 +8,12 @@ from typing import IO
 
 import h5py
 import zstandard
-from filelock import FileLock
 from tqdm import tqdm
 
+from tempo_datasets.cache import made_once
 from tempo_datasets.dataset import undamaged
 from tempo_datasets.errors import InputError
-from tempo_datasets.files import atomic, file_digest
+from tempo_datasets.files import file_digest
 from tempo_datasets.home import cache_folder
 from tempo_datasets.hub import answering
 
@@ -37,8 +37,8 @@ def download(name: str) -> Path:
 
     (repo, file), target = ARCHIVES[name], kept_at(name)
     scratch, free = target.with_suffix(".download"), shutil.disk_usage(target.parent).free
-    with FileLock(f"{target}.lock"):
-        if target.exists():
+    with made_once(target) as draft:
+        if draft is None:
             return target
         if not (scratch / file).exists():
             url = hub.hf_hub_url(repo, file, repo_type="dataset")
@@ -53,27 +53,23 @@ def download(name: str) -> Path:
                     raise InputError(f"{name} is {sizes}, but {room}. Set TEMPO_HOME to a larger disk.")
                 logger.warning("Downloading %s, which is %s. %s.", name, sizes, room)
                 hub.hf_hub_download(repo, file, repo_type="dataset", local_dir=scratch)
-        _unpack(scratch / file, target)
-        shutil.rmtree(scratch)
+        _unpack(scratch / file, draft)
+    shutil.rmtree(scratch)
     return target
 
 
 def unpack_kept(archive: Path) -> Path:
     """For an archive that was fetched by hand."""
     target = cache_folder("datasets") / f"{file_digest(archive)[:32]}.h5"
-    with FileLock(f"{target}.lock"):
-        if not target.exists():
+    with made_once(target) as draft:
+        if draft:
             logger.warning("Unpacking %s, of %.1f GB, to %s.", archive, archive.stat().st_size / 1e9, target)
-            _unpack(archive, target)
+            _unpack(archive, draft)
     return target
 
 
-def _unpack(archive: Path, target: Path) -> None:
-    for left in target.parent.glob(f"{target.stem}.unpacking/*"):  # by a kill, and as large as the data
-        shutil.rmtree(left)
-    (work := target.with_suffix(".unpacking")).mkdir(exist_ok=True)
+def _unpack(archive: Path, draft: Path) -> None:
     with (
-        atomic(target, overwrite=False, work=work) as draft,
         draft.open("wb") as out,
         archive.open("rb") as packed,
         tqdm.wrapattr(packed, "read", archive.stat().st_size, desc="unpack", disable=None) as counted,
@@ -91,7 +87,6 @@ def _unpack(archive: Path, target: Path) -> None:
         out.flush()
         with undamaged(archive):  # zstandard ends a cut stream without a word
             h5py.File(draft, "r").close()
-    work.rmdir()
 
 
 def _hdf5_in(stream: IO[bytes]) -> IO[bytes]:

@@ -1,5 +1,6 @@
 """Videos, an episode each. They have no actions, and a step is a frame."""
 
+import logging
 from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from pathlib import Path
@@ -7,7 +8,9 @@ from typing import Any
 
 import imageio.v2 as imageio
 import numpy as np
+from tqdm import tqdm
 
+from tempo_datasets.cache import ArrayCache
 from tempo_datasets.dataset import Dataset, Read, undamaged
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import digest, file_digest, files_in
@@ -15,7 +18,8 @@ from tempo_datasets.frames import resize
 
 SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi")
 SIDE = 224  # frames are averaged down to this as they are decoded, so that a long video fits in memory
-RATE_SLACK = 1.05
+RATE_SLACK = 1.3  # a phone drops frames in poor light
+WHOLE = 0.9  # of its stated length; the sound may go on a little longer
 
 
 class Videos(Dataset):
@@ -24,7 +28,9 @@ class Videos(Dataset):
     def __init__(self, path: Path) -> None:
         found = files_in(path) if path.is_dir() else [path]
         self._files = [one for one in found if one.suffix.lower() in SUFFIXES]
-        counts, rates, sides = zip(*map(_measure, self._files), strict=True)
+        counts, rates, sides = zip(
+            *map(_measure, tqdm(self._files, "open", unit="video", disable=None, leave=False)), strict=True
+        )
         if max(rates) > RATE_SLACK * min(rates):
             slow, fast = (self._files[rates.index(rate)].name for rate in (min(rates), max(rates)))
             raise InputError(
@@ -48,6 +54,7 @@ class Videos(Dataset):
 
 
 def _reader(file: Path) -> Any:
+    logging.getLogger("imageio_ffmpeg").setLevel(logging.ERROR)  # it warns of every upright video
     try:
         # Passed through, each frame comes once. Otherwise ffmpeg repeats some where a phone's rate varies.
         return imageio.get_reader(file, "ffmpeg", output_params=["-fps_mode", "passthrough"])
@@ -56,6 +63,15 @@ def _reader(file: Path) -> Any:
 
 
 def _measure(file: Path) -> tuple[int, float, int]:
-    with undamaged(file), _reader(file) as video:
-        about = video.get_meta_data()
-        return video.count_frames(), float(about["fps"]), min(about["size"])
+    """Its frames, their rate and their shorter side. Counting decodes the whole, so the answer is kept."""
+    kept = ArrayCache("videos", file_digest(file))
+    if 0 not in kept:
+        with undamaged(file), _reader(file) as video:
+            from imageio_ffmpeg import count_frames_and_secs
+
+            about, (count, seconds) = video.get_meta_data(), count_frames_and_secs(str(file))
+            if seconds < WHOLE * about["duration"] - 2 * seconds / count:
+                raise ValueError(f"it ends after {seconds:g} of its {about['duration']:g} seconds")
+        kept.put(0, np.array([count, about["fps"], min(about["size"])]))
+    count, rate, side = kept[0].tolist()
+    return int(count), rate, int(side)

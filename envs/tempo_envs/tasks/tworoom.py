@@ -83,6 +83,9 @@ class TwoRoom(Simulator):
     def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
         return bool(np.linalg.norm(state - goal_state) < SUCCESS_DISTANCE)
 
+    def allows(self, state: np.ndarray) -> bool:
+        return bool(FLOOR[0] <= state.min() and state.max() <= FLOOR[1])
+
     def expert_action(self, rng: np.random.Generator) -> np.ndarray:
         heading = self._expert.get_action({"state": self.state(), "goal_state": self._target()})
         return heading + rng.normal(0.0, EXPERT_NOISE, size=2)

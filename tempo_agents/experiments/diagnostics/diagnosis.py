@@ -37,6 +37,7 @@ Part = Literal["clock", "steps", "horizon", "ranking"]
 PARTS: tuple[Part, ...] = ("clock", "steps", "horizon", "ranking")
 FOLDER = FolderKind(RECORD, FORMAT, ("report.md", *(f"{part}.png" for part in PARTS)))
 MAX_CANDIDATES = 1000
+NOT_PROBED = "Only a TempoAgent has a temporal distance to probe"
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,8 @@ def _source(agent: TempoAgent, task: str | None, dataset: Source | None) -> Data
 
 def _lacking(agent: TempoAgent, task: str | None, source: Dataset | Simulated) -> dict[str, str]:
     """For each part that cannot run, what it needs."""
-    lacking = {} if source.action_dim else {"horizon": "recorded actions"}
+    axes = len(agent.parts.actions.mean)
+    lacking = {} if source.action_dim == axes else {"horizon": f"recorded actions of {axes} axes"}
     if task is None:
         lacking["ranking"] = "a simulator"
     if getattr(agent.world_model, "action_dim", None) == 0:

@@ -97,7 +97,7 @@ def _steps(found: Record, record: Record) -> tuple[str, list[list[str]], str]:
     if "held_out" not in found:
         reading += " None is held out here: that takes a data set of at least 10 episodes."
     if not record["data"]["fitted_on"]:
-        reading += " F_phi was fitted on other data than this, so both rows are new to it."
+        reading += " F_phi was fitted on another data set, so the split says nothing of what it has seen."
     return "Does it count steps?", table, reading
 
 

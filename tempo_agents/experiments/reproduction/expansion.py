@@ -1,6 +1,5 @@
 """From the paper's lines to the cells that measure each."""
 
-import inspect
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -47,7 +46,7 @@ class Expansion:
         self._protocol, self._full = protocol, protocol.size == "full"
         for task in protocol.tasks:
             require_choice("task", task, TASKS)
-        self._arms = [_arm(text) for text in protocol.arm]
+        self._arms = [_arm(text, protocol.arm_version) for text in protocol.arm]
         names = [FLAT, TEMPO, ALONE, *FLOORS, *(arm.name for arm in self._arms)]
         if len(set(names)) < len(names):
             raise InputError(f"Two arms would share a name, among: {', '.join(names)}. Rename yours.")
@@ -237,12 +236,13 @@ def _dataset(text: str) -> tuple[str, Input]:
     return task, Input(source, source if source in ARCHIVES else open_dataset(source).sha256)
 
 
-def _arm(text: str) -> _Arm:
-    """Its contents are the source of its module, or of the whole package if it is in one."""
+def _arm(text: str, version: str) -> _Arm:
+    """Its contents are the source of its whole package, or of its module and those beside it."""
     name, _, asked = arm_factory(text)
     top = import_package(text.partition("=")[2].partition(":")[0].partition(".")[0])
-    folders = map(Path, getattr(top, "__path__", []))
-    files = [file for folder in folders for file in sorted(folder.rglob("*.py"))] or [
-        Path(inspect.getfile(top))
-    ]
-    return _Arm(name, Input(text, digest([text, [file_digest(file) for file in files]])), "agent" in asked)
+    files = [file for folder in getattr(top, "__path__", []) for file in sorted(Path(folder).rglob("*.py"))]
+    if not files and top.__file__:
+        files = sorted(Path(top.__file__).parent.glob("*.py"))
+    return _Arm(
+        name, Input(text, digest([text, version, [file_digest(file) for file in files]])), "agent" in asked
+    )

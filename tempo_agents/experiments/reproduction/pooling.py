@@ -80,9 +80,9 @@ def figures_of(
 def pooled_success(records: Sequence[Record], arm: str, groups: int) -> np.ndarray:
     """Success in percent, for each result and each group of its windows. Unlike results are refused."""
     _require_alike([_settings_of(record, arm) for record in records])
+    about = [record["arms"].get(arm, {}) for record in records]
     models = [
-        (one["arms"].get(arm, {}).get("world_model_sha256"), one["arms"].get(arm, {}).get("settings"))
-        for one in records
+        (one["world_model_sha256"], one["metric_sha256"], one["settings"]) for one in about if one.get("ours")
     ]
     if any(models.count(model) > 1 for model in models):
         raise InputError("The results cannot be pooled: two are of the same model, which would count twice.")

@@ -32,6 +32,8 @@ class Protocol:
     """Only these world models."""
     arm: Annotated[list[str], tyro.conf.UseAppendAction] = field(default_factory=list)
     """Add your method, as name=package:factory. The factory may take task and agent. May be repeated."""
+    arm_version: str = ""
+    """Any text. A new one has your arms run again, as a change to their source does by itself."""
     dataset: Annotated[list[str], tyro.conf.UseAppendAction] = field(default_factory=list)
     """Learn and cut windows from a data set, as task=data: pusht=lewm/pusht, say. May be repeated."""
     learn_online: bool = False
