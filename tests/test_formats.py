@@ -47,8 +47,10 @@ def test_the_published_layout(episodes, tmp_path):
     assert assert_holds(path, episodes).sha256 == files.file_digest(path)
 
 
-@pytest.mark.parametrize(("kind", "slack"), [("hdf5", 0), ("lance", 2), ("folder", 4)])
+@pytest.mark.parametrize(("kind", "slack"), [("hdf5", 0), ("lance", 2), ("folder", 4), ("video", 6)])
 def test_stable_worldmodels_formats(episodes, tmp_path, kind, slack):
+    if kind == "video":
+        pytest.importorskip("decord")
     path = recordings.write_swm(
         tmp_path / {"hdf5": "a.h5", "lance": "a.lance"}.get(kind, "a"), kind, episodes, "tworoom"
     )

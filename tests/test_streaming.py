@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tempo_datasets import Episode, EpisodeFile, InputError, write_episodes
+from tempo_datasets import Episode, EpisodeFile, InputError, open_dataset, write_episodes
 from tempo_datasets.streaming import ClipStream
 
 
@@ -71,3 +71,16 @@ def test_what_cannot_be_streamed(file):
         ClipStream(file, 8, 4, blocks=30)
     with pytest.raises(InputError, match="processes must divide"):
         next(ClipStream(file, 12, 4).batches(0, 0, 3))
+
+
+def test_a_single_scene_batch_keeps_to_one_scene_and_is_shared_out_among_processes():
+    def episode(index):
+        frames = np.full((20, 4, 4, 3), index % 3, np.uint8)
+        frames[:, 0, 0, 0] = np.arange(20)
+        return Episode(frames, np.zeros((19, 2)), scene=index % 3)
+
+    stream = ClipStream(open_dataset([episode(index) for index in range(9)]), 8, 4, single_scene=True)
+    whole = [frames for frames, _ in islice(stream.batches(), 12)]
+    assert {tuple(np.unique(frames[:, :, 1])) for frames in whole} == {(0,), (1,), (2,)}
+    halves = [next(stream.batches(5, process, 2))[0] for process in (0, 1)]
+    assert np.array_equal(np.concatenate(halves), whole[5])

@@ -65,7 +65,7 @@ def _window_images(
                 panels.append((film[last], f"{arm}: reached in {last}", REACHED, no_route))
             else:
                 panels.append((film[last], f"{arm}: not reached", MISSED, no_route))
-        yield _compose(panels, f"{note}  |  window {window}, step {step}")
+        yield _compose(panels, f"window {window}, step {step}  |  {note}")
 
 
 def _compose(panels: Sequence[Panel], footer: str) -> Image.Image:

@@ -149,6 +149,9 @@ def _blind(tails: np.ndarray, heads: np.ndarray, count: int) -> np.ndarray:
 
 
 def _nearest(latents: Tensor, landmarks: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    found = [torch.cdist(chunk, landmarks).min(1) for chunk in latents.split(CHUNK_ROWS)]
-    distances, cells = (torch.cat(column).numpy() for column in zip(*found, strict=True))
+    # Written in place: small results that lay between the large freed products would pin all of those.
+    distances, cells = np.empty(len(latents), np.float32), np.empty(len(latents), np.int64)
+    for first in range(0, len(latents), CHUNK_ROWS):
+        rows = slice(first, first + CHUNK_ROWS)
+        distances[rows], cells[rows] = (one.numpy() for one in torch.cdist(latents[rows], landmarks).min(1))
     return distances, cells

@@ -40,7 +40,7 @@ class FlatDataset(Dataset):
                     )
             if frames and action and columns[frames].shape[0] != columns[action].shape[0]:
                 raise InputError(
-                    f"{name} has {columns[frames].shape[0]:,} frames and {columns[action].shape[0]:,} actions, "
+                    f"{name} has {columns[frames].shape[0]} frames and {columns[action].shape[0]} actions, "
                     "so they cannot be paired. Give each episode's last frame an action, such as NaN."
                 )
             self.action_dim = prod(shapes[action]) if action else 0
