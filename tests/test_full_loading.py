@@ -145,7 +145,7 @@ def test_the_cache_is_keyed_by_contents(checkpoint, dataset, tmp_path, tempo_hom
     assert fits(dataset=episodes) == 3
     (checkpoint / "config.json").write_text('{"_target_": "LeWM", "predictor": {"heads": 6}}')
     assert fits(dataset=episodes) == 4  # the number of heads is in no tensor
-    with pytest.raises(InputError, match="is of TwoRoom, and the model of Wall"):
+    with pytest.raises(InputError, match="episodes of TwoRoom, not of Wall"):
         fits(dataset=dataset, task="wall")
 
 

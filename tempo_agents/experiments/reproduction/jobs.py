@@ -175,14 +175,13 @@ class Sweep:
 
     def _hardware(self, cell: Cell) -> list[str]:
         """These do not change a cell's key."""
-        cores = str(min(self._cores, default_workers()))
-        simulates = cell.command == "collect" or (
-            cell.command not in ("train", "fit") and resolve(cell.flags["task"]).task.slow_frames
-        )
-        threads = (
-            [] if cell.command == "collect" else ["--threads", str(self._cores) if self._full_size else cores]
-        )
-        return threads + ["--workers", cores] * simulates
+        simulates = cell.command not in ("train", "fit") and resolve(cell.flags["task"]).task.slow_frames
+        workers = ["--workers", str(min(self._cores, default_workers()))]
+        if cell.command == "collect":
+            return workers
+        # A compact planner gains little from threads, and is many times slower if one of them has to wait.
+        threads = self._cores if self._full_size or cell.command == "train" else 1
+        return ["--threads", str(threads), *workers * simulates]
 
     def _failure(self, cell: Cell) -> dict[str, str]:
         notes = self._notes(cell)
