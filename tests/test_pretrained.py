@@ -2,7 +2,6 @@ import csv
 import json
 import runpy
 import shutil
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -112,7 +111,7 @@ def test_a_shipped_agent_sees_default_and_cheap_frames_alike(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_tempo_make_has_the_settings_of_the_shipped_agent(name):
     history = TempoAgent.from_pretrained(name).provenance
-    recipe = replace(recipe_for(history["task"]), objective=name.split("/")[0])
+    recipe = recipe_for(history["task"], name.split("/")[0])
     for ours, record in [
         (recipe, history["train"]),
         (collection_for(history["task"]), history["train"]["data"]),

@@ -1,5 +1,5 @@
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,7 @@ class Command:
         _require_made_with(dataset, data, {"task": name, **asdict(collection_for(name))})
         if not model.exists():
             run_command(["train", *flags, "--objective", objective])
-        recipe = asdict(replace(recipe_for(name), objective=objective))
+        recipe = asdict(recipe_for(name, objective))
         _require_made_with(model, read_agent(model).provenance.get("train", {}), {"data": data, **recipe})
         flags += ["--overwrite"] if self.overwrite else []
         run_command(["fit", *flags, "--model", str(model), "--out", str(out)])

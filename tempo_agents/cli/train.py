@@ -73,7 +73,9 @@ class Command(Shared):
     recipe: Recipe = field(default_factory=Recipe)
 
     def task_defaults(self) -> "Command":
-        return Command(recipe=recipe_for(task_of(open_dataset(self._dataset()), self.task) or ""))
+        return Command(
+            recipe=recipe_for(task_of(open_dataset(self._dataset()), self.task) or "", self.recipe.objective)
+        )
 
     def run(self, command: str) -> None:
         from tempo_agents.world_models.training import train_world_model

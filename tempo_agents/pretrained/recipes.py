@@ -1,6 +1,7 @@
 """How the shipped agents are made. A task is listed only where it departs from the shared settings."""
 
 from dataclasses import replace
+from typing import Any
 
 from tempo_agents.world_models.recipe import Recipe
 from tempo_envs.collection import Collection
@@ -34,6 +35,9 @@ _RECIPES = {
     "Cube": _SMALL_THINGS,
     "Scene": _SMALL_THINGS,
 }
+_OF_ONE_AGENT: dict[tuple[str, str], dict[str, Any]] = {
+    ("lewm", "PointMazeLarge"): {"subtract_scenery": True}
+}
 _ONLINE_ROUNDS = {"AntUMaze": 1, "Cube": 1, "Scene": 1}
 
 
@@ -45,5 +49,7 @@ def collection_for(task: str) -> Collection:
     return _COLLECTIONS.get(task, Collection())
 
 
-def recipe_for(task: str) -> Recipe:
-    return _RECIPES.get(task, Recipe())
+def recipe_for(task: str, objective: str = "lewm") -> Recipe:
+    return replace(
+        _RECIPES.get(task, Recipe()), objective=objective, **_OF_ONE_AGENT.get((objective, task), {})
+    )

@@ -138,7 +138,7 @@ class Expansion:
         if protocol.quick:
             return _shipped(f"{line.objective}/{task}")
         recipe, longer = (
-            recipe_for(resolve(task).task.name),
+            recipe_for(resolve(task).task.name, line.objective),
             int(line.epochs or FullRecipe.epochs) // FullRecipe.epochs,
         )
         steps = protocol.train_steps and protocol.train_steps * longer
