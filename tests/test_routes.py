@@ -168,9 +168,8 @@ def test_sparse_latents_get_trails_whose_waypoint_is_a_plan_along_the_matching_e
 @pytest.mark.parametrize("name", NAMES)
 def test_the_guide_of_a_shipped_agent(name):
     task = name.split("/")[1]
-    kind = Trails if task in ("pusht", "pushobj", "wallrandom") else LandmarkGraph
-    guide = TempoAgent.from_pretrained(name).parts.guide
-    assert guide is None if task in ("antumaze", "cube", "scene") else isinstance(guide, kind)
+    sparse = task in ("pusht", "pushobj", "wallrandom", "scene") or name in ("lewm/antumaze", "lewm/cube")
+    assert isinstance(TempoAgent.from_pretrained(name).parts.guide, Trails if sparse else LandmarkGraph)
 
 
 def test_routes_cross_rooms_that_tempo_does_not():
@@ -199,7 +198,8 @@ def test_an_agent_that_was_saved_without_a_guide_builds_one_from_its_latents(age
 
 
 def test_with_too_few_latents_the_agent_says_so_and_plans_as_plain_tempo(caplog):
-    agent = TempoAgent.from_pretrained("lewm/cube", preset="fast")
+    shipped = TempoAgent.from_pretrained("lewm/cube", preset="fast")
+    agent = TempoAgent(replace(shipped.parts, guide=None), shipped.settings, shipped.device)
     frames = np.random.default_rng(0).integers(256, size=(2, 64, 64, 3), dtype=np.uint8)
     assert np.array_equal(agent.with_settings(route=True).plan(*frames), agent.plan(*frames))
     assert "plans as plain TEMPO" in caplog.text
