@@ -19,12 +19,12 @@ from gymnasium.vector import AutoresetMode
 
 import tempo_envs
 from tempo_envs.collection import record_episode
-from tempo_envs.registry import BUILT_IN, resolve
+from tempo_envs.registry import BUILT_IN, LIGHT_TASKS, resolve
 from tempo_envs.windows import WindowSource
 
 from helpers import replay_expert, window_of
 
-IDS = [env_id for env_id in tempo_envs.env_ids() if resolve(env_id).task.name in BUILT_IN]
+IDS = [env_id for env_id in tempo_envs.env_ids() if resolve(env_id).task in LIGHT_TASKS]
 every_id = pytest.mark.parametrize("env_id", IDS)
 DYNAMICS_SHIFTS = ("doubled_actions", "heavier_arm")
 make = partial(gym.make, render_quality="fast")  # shadows take most of MuJoCo's time
@@ -139,7 +139,7 @@ def fifth_window(env_id):
 
 
 def test_a_spawned_worker_picks_the_same_windows():
-    env_ids = [task.env_id(shift="colour_jitter") for task in BUILT_IN.values()]
+    env_ids = [task.env_id(shift="colour_jitter") for task in LIGHT_TASKS]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
         assert np.array_equal(list(worker.map(fifth_window, env_ids)), list(map(fifth_window, env_ids)))
 

@@ -48,6 +48,10 @@ class Dataset(ABC):
     def __deepcopy__(self, memo: object) -> Self:
         return self  # it never changes, and Gymnasium copies an env's keywords
 
+    def scenery(self, index: int) -> str | None:
+        """What was stored of that episode's scene."""
+        return None
+
     def indices(self, split: str) -> np.ndarray:
         return split_indices(len(self), split)
 
@@ -100,6 +104,7 @@ class Dataset(ABC):
                         one: read(one, index, rows)[0].item() for one in LABELS if one in self.widths
                     }
                     restoring["states"] = read(STATE, index, rows) if STATE in self.widths else None
+                    restoring["scenery"] = self.scenery(index)
                 actions = self.actions_before(read, index, (len(frames) - 1) * every)
                 yield Episode(frames, actions, self.frame_stride * every, **restoring)
 

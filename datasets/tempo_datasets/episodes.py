@@ -19,6 +19,7 @@ class Episode:
     states: np.ndarray | None = None
     seed: int | None = None
     scene: int | None = None  # shared by episodes with the same scenery, so that batches can keep to one
+    scenery: str | None = None  # what an env builds the episode's scene from, where a state does not hold it
 
     def __post_init__(self) -> None:
         require_whole(1, frame_stride=self.frame_stride)

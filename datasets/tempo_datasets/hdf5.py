@@ -1,6 +1,7 @@
 """Episodes in stable-worldmodel's HDF5 layout: flat columns, a row per frame, `ep_len` and `ep_offset`.
 
 A row's `action` joins the `frame_stride` actions that follow its frame. An episode's last one is NaN.
+A task that stores its scenes has them as attributes of `ep_len`, since any other key is read as a column.
 """
 
 import json
@@ -19,6 +20,7 @@ from tempo_datasets.errors import InputError, require_version
 from tempo_datasets.files import PathLike, atomic, file_digest
 
 FORMAT_VERSION = 1
+_SCENERY = "scenery_{}"
 _CHUNK_BYTES = 2**17
 
 
@@ -31,7 +33,7 @@ def write_episodes(
 ) -> None:
     """Stream `episodes` into a new file. `record` is any JSON that says where they came from."""
     with atomic(Path(path), overwrite=overwrite) as draft, h5py.File(draft, "w", libver="latest") as file:
-        lengths, layout = [], None
+        lengths, sceneries, layout = [], {}, None
         for index, episode in enumerate(episodes):
             columns = _columns(episode, index)
             found = {name: rows.shape[1:] for name, rows in columns.items()}, episode.frame_stride
@@ -40,10 +42,13 @@ def write_episodes(
                 raise InputError(f"Episode {index} has columns and stride {found}; the first has {layout}.")
             for name, rows in columns.items():
                 _append(file, name, rows)
+            if episode.scenery is not None:
+                sceneries[_SCENERY.format(index)] = episode.scenery
             lengths.append(len(episode.frames))
         if layout is None:
             raise InputError("There are no episodes to write.")
         file["ep_len"] = np.array(lengths, dtype=np.int32)
+        file["ep_len"].attrs.update(sceneries)
         file["ep_offset"] = np.cumsum([0, *lengths[:-1]], dtype=np.int64)
         file.attrs.update(
             format_version=FORMAT_VERSION, frame_stride=layout[1], record=json.dumps(dict(record or {}))
@@ -103,6 +108,13 @@ class EpisodeFile(Dataset):
             self.widths = {name: file[name][0].size for name in (STATE, *LABELS) if name in file}
             self.record = json.loads(file.attrs["record"])
             self._offsets = file["ep_offset"][:]
+            self._stores_scenes = len(file["ep_len"].attrs) > 0
+
+    def scenery(self, index: int) -> str | None:
+        if not self._stores_scenes:
+            return None
+        with undamaged(self.name), h5py.File(self.path, "r") as file:
+            return file["ep_len"].attrs.get(_SCENERY.format(index))
 
     def _digest(self) -> str:
         return file_digest(self.path)

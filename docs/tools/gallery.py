@@ -6,16 +6,16 @@ import gymnasium as gym
 import numpy as np
 from matplotlib.figure import Figure
 
-from tempo_envs.registry import BUILT_IN
+from tempo_envs.registry import LIGHT_TASKS
 
 WINDOW = 1
 
 
 def main() -> None:
-    columns = 2 + max(len(task.shifts) for task in BUILT_IN.values())
-    figure = Figure(figsize=(1.6 * columns, 1.8 * len(BUILT_IN)), layout="constrained")
-    grid = figure.subplots(len(BUILT_IN), columns, squeeze=False)
-    for row, task in zip(grid, BUILT_IN.values(), strict=True):
+    columns = 2 + max(len(task.shifts) for task in LIGHT_TASKS)
+    figure = Figure(figsize=(1.6 * columns, 1.8 * len(LIGHT_TASKS)), layout="constrained")
+    grid = figure.subplots(len(LIGHT_TASKS), columns, squeeze=False)
+    for row, task in zip(grid, LIGHT_TASKS, strict=True):
         panels: dict[str, np.ndarray] = {}
         for shift in (None, *task.shifts):
             with gym.make(task.env_id(shift=shift)) as env:

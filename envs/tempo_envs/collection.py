@@ -19,7 +19,7 @@ from tempo_envs.registry import resolve
 from tempo_envs.simulator import Simulator
 from tempo_envs.workers import default_workers, spawn_pool
 
-SHARD_EPISODES = 50
+SHARD_EPISODES, HEAVY_SHARD_EPISODES = 50, 5
 _COLLECTION_STREAM = 4
 
 
@@ -56,7 +56,8 @@ def record_episode(simulator: Simulator, seed: int, detours: bool = False) -> Ep
             frames.append(simulator.observe())
             states.append(simulator.state())
     between = np.stack(actions)[: (len(frames) - 1) * stride]
-    return Episode(np.stack(frames), between, stride, np.stack(states), seed, simulator.scene())
+    restoring = np.stack(states), seed, simulator.scene(), simulator.scenery()
+    return Episode(np.stack(frames), between, stride, *restoring)
 
 
 def collect(
@@ -96,9 +97,10 @@ def collect(
     with resumable(
         out, {**record, "sample": [sample.actions.tolist(), zlib.crc32(sample.frames.data)]}
     ) as work:
+        size = HEAVY_SHARD_EPISODES if scenario.task.heavy else SHARD_EPISODES
         shards = {
-            work / f"{first}.h5": range(first, min(first + SHARD_EPISODES, settings.episodes))
-            for first in range(0, settings.episodes, SHARD_EPISODES)
+            work / f"{first}.h5": range(first, min(first + size, settings.episodes))
+            for first in range(0, settings.episodes, size)
         }
         missing = {path: indices for path, indices in shards.items() if not path.exists()}
         done = settings.episodes - sum(map(len, missing.values()))

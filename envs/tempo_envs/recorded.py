@@ -143,8 +143,9 @@ def snapshots(dataset: Dataset, index: int, rows: list[int]) -> list[Snapshot]:
         states = read(STATE, index, slice(0, max(rows) + 1))
         actions = dataset.actions_before(read, index, max(rows))
         seed = int(read("seed", index, slice(0, 1))[0]) if dataset.restores_exactly else int(index)
+    scenery = dataset.scenery(index)
     return [
-        Snapshot(seed, actions[: row * dataset.frame_stride], states[row], dataset.restores_exactly)
+        Snapshot(seed, actions[: row * dataset.frame_stride], states[row], dataset.restores_exactly, scenery)
         for row in rows
     ]
 

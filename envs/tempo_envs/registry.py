@@ -16,6 +16,8 @@ _OUR_WALKER = "Episodes: from a noisy shortest-path follower; the paper's are OG
 _OUR_PUSHER = "Episodes: from a scripted pusher; the paper's come from a released expert data set."
 _OUR_GAIT = "Episodes: from a trot found by search; the paper re-simulates D4RL's recorded actions."
 _OUR_SHAPES = "Episodes: from a scripted pusher, on a bare table; the paper's are stable-worldmodel's pushes."
+_OUR_KITCHEN = "Kitchen, camera, action axes and expert: ours, since the paper does not specify its own."
+_OUR_SKIPS = "Skipped windows: those solved at the start; the paper also skips those that need only a turn."
 _ARM_SHIFTS = ("larger_cube", "camera_tilted")
 _OUR_SCALE = "Actions: as in the training data, unless under doubled_actions; the paper doubles them on Wall."
 
@@ -27,6 +29,11 @@ def _wall_task(name: str, variants: dict[str, int | None]) -> Task:
 
 def _mujoco_task(name: str, module: str, **fields: Any) -> Task:
     return Task(name, f"tempo_envs.tasks.mujoco_tasks.{module}:{name}", slow_frames=True, **fields)
+
+
+def _kitchen_task(name: str, *departures: str) -> Task:
+    simulator, departures = f"tempo_envs.tasks.kitchen.simulators:{name}", (_OUR_KITCHEN, *departures)
+    return Task(name, simulator, skip_solved=True, slow_frames=True, departures=departures, heavy=True)
 
 
 BUILT_IN = {
@@ -45,8 +52,11 @@ BUILT_IN = {
         _mujoco_task("AntUMaze", "ant", departures=(_OUR_GAIT,)),
         _mujoco_task("Cube", "manipulation", factor_shifts=_ARM_SHIFTS),
         _mujoco_task("Scene", "manipulation", factor_shifts=_ARM_SHIFTS),
+        _kitchen_task("RoboCasaPickPlace"),
+        _kitchen_task("RoboCasaNav", _OUR_SKIPS),
     ]
 }
+LIGHT_TASKS = tuple(task for task in BUILT_IN.values() if not task.heavy)  # which pip alone can install
 
 
 class Scenario(NamedTuple):

@@ -27,6 +27,7 @@ class Snapshot:
     actions: np.ndarray
     state: np.ndarray
     replays: bool = True  # False in others' data, where the seed is none of ours
+    scenery: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +123,10 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
 
     def scene(self) -> int | None:
         """A label that episodes with the same scenery share, for a task whose scenery varies."""
+        return None
+
+    def scenery(self) -> str | None:
+        """Text that `restore` builds this episode's scene from, for a task whose state does not hold it."""
         return None
 
     def admits(self, window: Window) -> bool:

@@ -15,6 +15,7 @@ from tempo_envs.wrappers import FactorShift, GoalWindow
 from tempo_envs.wrappers.corruptions import CORRUPTIONS
 
 SPELLINGS = {"color_jitter": "colour_jitter"}
+MOST_HEAVY_ENVS = 4
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,15 @@ class Task:
     far_offset: int = 75  # where the online rounds and the shifts run
     slow_frames: bool = False  # so that commands spread its simulators over processes
     departures: tuple[str, ...] = ()  # from the paper's task, for every result to list
+    heavy: bool = False  # each episode builds a scene of its own, which takes seconds and much memory
 
     @property
     def shifts(self) -> tuple[str, ...]:
         return (*CORRUPTIONS, *self.factor_shifts)
+
+    def side_by_side(self, wanted: int) -> int:
+        """How many of its envs to run at once."""
+        return min(wanted, MOST_HEAVY_ENVS) if self.heavy else wanted
 
     def draws_goals(self, variant: str | None) -> bool:
         return variant is not None and self.variants[variant] is not None

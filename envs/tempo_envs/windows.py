@@ -80,10 +80,10 @@ class WindowSource:
         actions += islice(steps, self._offset)
         if len(actions) < start + self._offset:
             return None
-        taken = np.stack(actions)
+        taken, scenery = np.stack(actions), simulator.scenery()
         return Window(
-            Snapshot(seed, taken[:start], start_state),
-            Snapshot(seed, taken, simulator.state()),
+            Snapshot(seed, taken[:start], start_state, scenery=scenery),
+            Snapshot(seed, taken, simulator.state(), scenery=scenery),
             taken[start:],
         )
 

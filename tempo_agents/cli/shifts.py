@@ -10,7 +10,7 @@ from tempo_agents.pretrained.names import NAMES
 from tempo_datasets import InputError
 from tempo_datasets.errors import require_choice, require_whole
 from tempo_datasets.files import atomic, require_free, resumable
-from tempo_envs.registry import BUILT_IN, resolve
+from tempo_envs.registry import LIGHT_TASKS, resolve
 from tempo_envs.task import SPELLINGS
 
 
@@ -19,7 +19,7 @@ class Command(evaluate.Command):
     """Run every arm on the same windows, clean and under test-time shifts. A stopped run resumes."""
 
     task: str = "tworoom"
-    """A name, an ID, package:Env-v0, or all: every task that has the shifts, with --model lewm or pldm."""
+    """A name, an ID, package:Env-v0, or all: every task but RoboCasa's, with --model lewm or pldm."""
     windows: int = 50
     """How many windows each arm runs in each condition."""
     shift: tuple[str, ...] = ()
@@ -50,10 +50,8 @@ class Command(evaluate.Command):
             )
         asked = [SPELLINGS.get(shift, shift) for shift in self.shift]
         for shift in asked:
-            require_choice(
-                "shift", shift, dict.fromkeys(one for task in BUILT_IN.values() for one in task.shifts)
-            )
-        tasks = [task for task in BUILT_IN.values() if not asked or set(asked) & set(task.shifts)]
+            require_choice("shift", shift, dict.fromkeys(one for task in LIGHT_TASKS for one in task.shifts))
+        tasks = [task for task in LIGHT_TASKS if not asked or set(asked) & set(task.shifts)]
         for task in tasks:  # a missing extra stops the run now, not after the tasks that need none
             task.make_simulator().close()
         out = self.out or next_run("shifts")

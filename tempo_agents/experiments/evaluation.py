@@ -170,15 +170,13 @@ class Run:
         keywords = {**condition.keywords, "frame_stride": shared_frame_stride(arms, condition.keywords)}
         outcomes: dict[str, dict[str, list[Any]]] = {name: {"success": [], "steps": []} for name in agents}
         film: dict[str, list[Rollout]] = {name: [] for name in arms}
-        windows = []
+        windows, at_once = [], resolve(condition.env_id).task.side_by_side(self.num_envs)
         with (
-            EnvBatch(
-                condition.env_id, min(self.workers, self.num_envs, len(self.windows)), **keywords
-            ) as envs,
+            EnvBatch(condition.env_id, min(self.workers, at_once, len(self.windows)), **keywords) as envs,
             tqdm(desc=label, total=len(self.windows) * len(agents), unit="episode", disable=None) as bar,
         ):
-            for first in range(0, len(self.windows), self.num_envs):
-                batch = self.windows[first : first + self.num_envs]
+            for first in range(0, len(self.windows), at_once):
+                batch = self.windows[first : first + at_once]
                 for name, agent in agents.items():
                     kept = work / f"{digest([label, keywords['frame_stride'], name, batch])}.json"
                     if kept.exists():

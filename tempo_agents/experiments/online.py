@@ -14,6 +14,7 @@ from tempo_agents.experiments.rollouts import roll_out
 from tempo_agents.progress import load_progress, save_progress
 from tempo_datasets.errors import require_whole
 from tempo_envs.batch import EnvBatch
+from tempo_envs.registry import resolve
 
 logger = logging.getLogger(__name__)
 ROUNDS, ROUND_EPISODES = 8, 50
@@ -50,6 +51,7 @@ def learn_online(
     if not remaining:
         return successes
     keywords = {**agent.env_kwargs, **env_kwargs, "split": "train"}
+    at_once = resolve(env_id).task.side_by_side(episodes)
     with EnvBatch(env_id, **keywords) as envs:
         learner.on_step = loss_logger(board, "online") if board else None
         agent.train(metric=metric)
@@ -58,7 +60,8 @@ def learn_online(
                 remaining, "online", rounds, initial=remaining.start, unit="round", disable=None
             ):
                 windows = np.random.default_rng([agent.settings.seed, index]).integers(2**31, size=episodes)
-                rollouts = roll_out(agent, envs, windows.tolist())
+                batches = np.split(windows, range(at_once, episodes, at_once))
+                rollouts = [one for batch in batches for one in roll_out(agent, envs, batch.tolist())]
                 successes.append(sum(rollout["success"] for rollout in rollouts) / episodes)
                 if board:
                     board.add_scalar("online/success", 100 * successes[-1], index + 1)

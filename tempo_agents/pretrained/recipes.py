@@ -15,6 +15,8 @@ _COLLECTIONS = {
     "AntUMaze": Collection(episodes=1500, image_size=64, render_quality="light", detour_share=0.8),
     "Cube": Collection(episodes=900, image_size=64, render_quality="light", detour_share=0.7),
     "Scene": Collection(episodes=600, image_size=64, render_quality="light", detour_share=0.7),
+    "RoboCasaPickPlace": Collection(episodes=2000, image_size=64, render_quality="light"),
+    "RoboCasaNav": Collection(episodes=2000, image_size=64, render_quality="light"),
 }
 _SMALL_THINGS = Recipe(
     steps=2000,
@@ -34,11 +36,13 @@ _RECIPES = {
     "AntUMaze": replace(_SMALL_THINGS, steps=1500, rollout_steps=3000, action_noise=1.2),
     "Cube": _SMALL_THINGS,
     "Scene": _SMALL_THINGS,
+    "RoboCasaPickPlace": Recipe(model_image_size=64),
+    "RoboCasaNav": Recipe(model_image_size=64),
 }
 _OF_ONE_AGENT: dict[tuple[str, str], dict[str, Any]] = {
     ("lewm", "PointMazeLarge"): {"subtract_scenery": True}
 }
-_ONLINE_ROUNDS = {"AntUMaze": 1, "Cube": 1, "Scene": 1}
+_ONLINE_ROUNDS = {"AntUMaze": 1, "Cube": 1, "Scene": 1, "RoboCasaPickPlace": 1, "RoboCasaNav": 1}
 
 
 def online_rounds_for(task: str, shared: int) -> int:

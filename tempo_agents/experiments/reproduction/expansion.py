@@ -109,8 +109,8 @@ class Expansion:
             yield Entry(unpublished._replace(measure=arm.name), arm.name, cells)
 
     def _absence(self, line: Line) -> str:
-        if line.plain_task not in TASKS:
-            return f"this version has no task {line.plain_task}"
+        if resolve(line.plain_task).task.heavy and not _installed(line.plain_task):
+            return "RoboCasa or its assets are not installed, see docs/robocasa.md"
         shipped = f"{line.objective}/{line.plain_task}" in NAMES and not (line.epochs or line.trained_on)
         return "no such agent ships, so leave out --quick" if self._protocol.quick and not shipped else ""
 
@@ -221,6 +221,15 @@ class Expansion:
 
 def _label(agent: Cell | Input | str) -> str:
     return agent.label if isinstance(agent, Cell) else agent.text if isinstance(agent, Input) else agent
+
+
+@cache
+def _installed(task: str) -> bool:
+    try:
+        resolve(task).task.make_simulator().close()
+    except InputError:
+        return False
+    return True
 
 
 @cache

@@ -1,6 +1,8 @@
 """Drawing a MuJoCo scene. Every task draws through here, since mixing renderers corrupts frames."""
 
+import atexit
 import copy
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -41,6 +43,21 @@ class Camera:
         return (self._renderer.render() + self._touch_up).clip(0, 255).astype(np.uint8)
 
 
+class RidingCamera:
+    """A view that moves with a body. It shows one group of geoms, and no sites."""
+
+    def __init__(self, model: mujoco.MjModel, view: int, group: int, size: int, quality: str) -> None:
+        self._model, self._renderer, self._view = model, _renderer(model, size, quality), view
+        self._shown = mujoco.MjvOption()
+        self._shown.geomgroup = np.arange(mujoco.mjNGROUP) == group
+        self._shown.sitegroup[:] = 0
+
+    def draw(self, data: mujoco.MjData) -> np.ndarray:
+        mujoco.mj_forward(self._model, data)
+        self._renderer.update_scene(data, self._view, self._shown)
+        return self._renderer.render()
+
+
 def _renderer(model: mujoco.MjModel, size: int, quality: str) -> mujoco.Renderer:
     model = copy.copy(model)
     model.vis.global_.offwidth = model.vis.global_.offheight = size
@@ -52,6 +69,9 @@ def _renderer(model: mujoco.MjModel, size: int, quality: str) -> mujoco.Renderer
         thin_meshes(model, MESH_CELL)
     with graphics_errors():
         renderer = mujoco.Renderer(model, size, size)
+    # MuJoCo 3.3 prints a traceback for a renderer that outlives its graphics.
+    alive = weakref.ref(renderer)
+    atexit.register(lambda: (left := alive()) and left.close())
     if quality == "fast":
         renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
         renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
