@@ -44,6 +44,16 @@ def test_another_process_rebuilds_the_scene_and_replays_exactly(task, tmp_path):
 
 
 @both_tasks
+def test_a_seed_draws_the_same_scene_in_every_process(task):
+    program = (
+        f"from tempo_envs.registry import resolve; simulator = resolve('{task}').task.make_simulator()\n"
+        "for seed in range(5): simulator.begin(seed); print(simulator.scenery(), simulator.state().tolist())"
+    )
+    first, second = (python(program, PYTHONHASHSEED=seed).stdout for seed in "12")
+    assert "poses" in first and first == second
+
+
+@both_tasks
 def test_a_window_replays_to_its_goal(task):
     env = gym.make(resolve(task).env_id, goal_offset=50, shift="blur", **VIEW)
     for window in range(3):

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import mujoco
 import numpy as np
@@ -36,6 +37,7 @@ STOPS = (
 )
 BASIN_SPOTS = np.array([(side, -0.1) for side in (-0.15, 0, 0.15)])  # as shares of its size, clear of the tap
 LIBRARY = Path(robocasa.models.assets_root) / "objects"
+_COUNTER_REGIONS = fixtures.Counter.get_reset_regions
 
 
 class RoboCasaKitchen:
@@ -133,7 +135,8 @@ def _open_env(task: str, seed: int, stored: Scenery | None) -> Any:
         drawn = env._get_obj_cfgs
         env._get_obj_cfgs = lambda: [{**one, "obj_groups": models[one["name"]]} for one in drawn()]
     try:
-        env.reset()
+        with patch.object(fixtures.Counter, "get_reset_regions", _in_order_of_place):
+            env.reset()
     except FileNotFoundError as error:
         raise missing_assets(error.filename) from error
     except ValueError as error:
@@ -141,6 +144,12 @@ def _open_env(task: str, seed: int, stored: Scenery | None) -> Any:
             raise missing_assets(unopened[1]) from error
         raise
     return env
+
+
+def _in_order_of_place(*arguments: Any, **keywords: Any) -> dict[str, Any]:
+    """RoboCasa orders a counter's regions by memory address, so a seed would differ between processes."""
+    regions = _COUNTER_REGIONS(*arguments, **keywords)
+    return dict(zip(regions, sorted(regions.values(), key=lambda one: tuple(one["offset"])), strict=True))
 
 
 def _other_assets() -> InputError:
