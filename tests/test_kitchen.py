@@ -17,13 +17,14 @@ from packaging.requirements import Requirement
 from tempo_agents.cli import main
 from tempo_agents.experiments import evaluation
 from tempo_datasets import InputError, open_dataset
-from tempo_envs.collection import Collection, collect
+from tempo_envs.collection import Collection, collect, record_episode
 from tempo_envs.registry import resolve
 from tempo_envs.simulator import Snapshot
 from tempo_envs.tasks.kitchen import install
 from tempo_envs.tasks.kitchen.floor import CELL, TURNING_ROOM, FloorGrid
 from tempo_envs.tasks.kitchen.robot import GRIP, HAND, Sight, turn_between
 from tempo_envs.tasks.kitchen.scenery import Scenery
+from tempo_envs.tasks.kitchen.simulators import KitchenSimulator
 
 from helpers import QUICK_FLAGS, ROOT, python, replay_expert, window_of
 from toy_kitchen import COUNTER, SINK, ToyKitchen, box, stand_in_for_robocasa
@@ -41,8 +42,8 @@ def toy(monkeypatch):
     stand_in_for_robocasa(monkeypatch)
 
 
-def simulator(env_id):
-    return resolve(env_id).task.make_simulator()
+def simulator(env_id, **view):
+    return resolve(env_id).task.make_simulator(**view)
 
 
 def length(way):
@@ -162,13 +163,41 @@ def test_a_window_is_rebuilt_from_the_scene_in_the_file(toy, tmp_path, monkeypat
     (held_out,) = open_dataset(tmp_path / "nav.h5").read(data.indices("eval"))
     sources = []
     monkeypatch.setattr(
-        type(simulator(NAV)), "build", lambda self, source: sources.append(source) or ToyKitchen(source)
+        KitchenSimulator, "build", lambda self, source: sources.append(source) or ToyKitchen(source)
     )
     env = gym.make(NAV, dataset=tmp_path / "nav.h5", image_size=16)
     frame, info = env.reset(seed=0)
     row = len(window_of(env).start.actions) // 5
     assert np.array_equal([frame, info["goal"]], held_out.frames[[row, row + 5]]) and replay_expert(env)
     assert Scenery.parse(held_out.scenery) in sources and all(isinstance(one, Scenery) for one in sources)
+
+
+def test_a_list_of_episodes_keeps_its_scenes(toy):
+    episodes = [record_episode(simulator(NAV, image_size=16, frame_stride=25), seed) for seed in range(10)]
+    assert [one.scenery for one in open_dataset(episodes).read(range(10))] == [
+        one.scenery for one in episodes
+    ]
+    env = gym.make(NAV, dataset=episodes, image_size=16)
+    env.reset(seed=0)
+    assert replay_expert(env)
+
+
+def test_envs_that_run_one_window_build_its_kitchen_once(toy, monkeypatch):
+    built = []
+    monkeypatch.setattr(
+        KitchenSimulator, "build", lambda self, source: built.append(source) or ToyKitchen(source)
+    )
+    first, second, farther = (gym.make(PICK_PLACE, goal_offset=offset) for offset in (25, 25, 50))
+    frame, count = first.reset(seed=77)[0], len(built)
+    assert np.array_equal(second.reset(seed=77)[0], frame) and len(built) == count > 0
+    farther.reset(seed=77)
+    assert len(window_of(farther).actions) == 50
+
+
+def test_table_9_cuts_its_windows_from_the_data_that_it_collects(toy, in_tmp, capsys):
+    assert main(["reproduce", "table9", "--dry-run"]) == 0
+    evaluations = [line for line in capsys.readouterr().out.splitlines() if line.startswith("tempo evaluate")]
+    assert len(evaluations) == 36 and all("--dataset runs/cells/collect-" in line for line in evaluations)
 
 
 def test_a_start_with_no_stored_scene_is_refused(toy):
@@ -223,7 +252,7 @@ def test_without_robocasa_the_error_has_the_install_of_the_docs(env_id):
 @without_robocasa
 def test_without_robocasa_its_table_says_so(in_tmp, capsys):
     assert main(["reproduce", "table9", "--dry-run"]) == 2
-    assert "RoboCasa or its assets are not installed" in capsys.readouterr().err
+    assert "`tempo collect --task robocasapickplace` says why" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,8 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
     episode_steps: int
     # Others' states are from another simulator, so only their actions are kept, in chunks of episode_steps.
     replays_recordings = False
+    # Cutting a window takes so long that envs which run the same one share it.
+    shares_windows = False
 
     def __init__(
         self,

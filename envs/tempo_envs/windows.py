@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from tempo_envs.simulator import Simulator, Snapshot, Window
 Draw = Callable[[np.random.Generator], Window | None]
 MAX_DRAWS = 2000
 _WINDOW_STREAM = 2
+_shared: WeakValueDictionary[object, Window] = WeakValueDictionary()
 
 
 class WindowSource:
@@ -31,6 +33,7 @@ class WindowSource:
     ) -> None:
         self._simulator, self._offset, self._split = simulator, offset, split
         self._skip_solved = skip_solved
+        self._shares = simulator.shares_windows and dataset is None and variant is None
         self._draw: Draw
         self.frame_error: float | None = None
         if variant is not None:
@@ -46,6 +49,12 @@ class WindowSource:
             self._draw = self._from_expert
 
     def __getitem__(self, index: int) -> Window:
+        if not self._shares:
+            return self._cut(index)
+        key = type(self._simulator), self._offset, self._split, self._skip_solved, index
+        return _shared.setdefault(key, _shared.get(key) or self._cut(index))
+
+    def _cut(self, index: int) -> Window:
         rng = np.random.default_rng([_WINDOW_STREAM, SPLITS.index(self._split), index])
         self._simulator.factors = {}
         solved = filtered = 0

@@ -105,6 +105,9 @@ class Listed(Dataset):
         if all(one.states is not None for one in episodes):
             self.widths[STATE] = np.asarray(episodes[0].states)[0].size
 
+    def scenery(self, index: int) -> str | None:
+        return self._episodes[index].scenery
+
     def _reading(self) -> AbstractContextManager[Read]:
         def read(column: str, index: int, rows: slice) -> np.ndarray:
             episode, length = self._episodes[index], self.lengths[index]

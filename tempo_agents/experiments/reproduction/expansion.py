@@ -110,7 +110,7 @@ class Expansion:
 
     def _absence(self, line: Line) -> str:
         if resolve(line.plain_task).task.heavy and not _installed(line.plain_task):
-            return "RoboCasa or its assets are not installed, see docs/robocasa.md"
+            return f"RoboCasa does not run here, and `tempo collect --task {line.plain_task}` says why"
         shipped = f"{line.objective}/{line.plain_task}" in NAMES and not (line.epochs or line.trained_on)
         return "no such agent ships, so leave out --quick" if self._protocol.quick and not shipped else ""
 
@@ -176,13 +176,15 @@ class Expansion:
 
     def _evaluation(self, line: Line, agent: Cell | Input | str, note: str = "", **more: Any) -> Cell:
         protocol, scenario = self._protocol, resolve(line.task)
+        # A heavy task is too slow to simulate an expert's episode for each window.
+        dataset = self._data(line.plain_task) if scenario.task.heavy else self._datasets.get(line.plain_task)
         flags: dict[str, Any] = {
             "task": line.task,
             "model": agent,
             "budget" if scenario.task.draws_goals(scenario.variant) else "offset": line.reach,
             "windows": protocol.windows,
             "gif_windows": GIF_WINDOWS,
-            "dataset": None if scenario.variant else self._datasets.get(line.plain_task),
+            "dataset": None if scenario.variant else dataset,
             "render_quality": "light" if scenario.task.slow_frames and not self._full else None,
             **self._planner,
             **more,
@@ -223,7 +225,6 @@ def _label(agent: Cell | Input | str) -> str:
     return agent.label if isinstance(agent, Cell) else agent.text if isinstance(agent, Input) else agent
 
 
-@cache
 def _installed(task: str) -> bool:
     try:
         resolve(task).task.make_simulator().close()

@@ -24,7 +24,7 @@ def missing_assets(what: object) -> InputError:
 
 @cache
 def require_robocasa() -> None:
-    if not all(map(find_spec, ("robocasa", "robosuite"))):
+    if not all(map(find_spec, ("robocasa", "robosuite", "mujoco", "ogbench"))):
         raise InputError(
             "This task needs RoboCasa, which is not on PyPI and pins numpy and mujoco. In a clone, and in a "
             "virtual environment of its own, run:\n  " + "\n  ".join([EXTRA, ROBOSUITE, ROBOCASA, ASSETS])

@@ -48,6 +48,7 @@ _in_use: WeakValueDictionary[object, Kitchen] = WeakValueDictionary()
 
 class KitchenSimulator(Simulator):
     episode_steps = 300
+    shares_windows = True
     robocasa_task: str
     axes: slice  # of a command
 
