@@ -20,9 +20,10 @@ from tempo_datasets import InputError, open_dataset
 from tempo_envs.collection import Collection, collect, record_episode
 from tempo_envs.registry import resolve
 from tempo_envs.simulator import Snapshot
+from tempo_envs.tasks.angles import angle_between
 from tempo_envs.tasks.kitchen import install
 from tempo_envs.tasks.kitchen.floor import CELL, TURNING_ROOM, FloorGrid
-from tempo_envs.tasks.kitchen.robot import GRIP, HAND, Sight, turn_between
+from tempo_envs.tasks.kitchen.robot import GRIP, HAND, Sight
 from tempo_envs.tasks.kitchen.scenery import Scenery
 from tempo_envs.tasks.kitchen.simulators import KitchenSimulator
 
@@ -89,7 +90,7 @@ def test_the_navigator_goes_round_the_island_to_its_target_and_then_on(toy, seed
     target = nav.kitchen.stops()[0]
     assert any(
         np.linalg.norm(one.pivot - target.place) < 0.1
-        and abs(turn_between(one.heading, target.heading)) < 0.1
+        and abs(angle_between(one.heading, target.heading)) < 0.1
         for one in sights
     )
     assert nav.kitchen.floor_grid().clearance(np.array([one.pivot for one in sights])).min() > 0.3

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import shapely
 
-from tempo_envs.tasks.pusher import angle_between, rotation
+from tempo_envs.tasks.angles import angle_between, rotation
 from tempo_envs.tasks.pushobj import SHAPES, PushObj
 from tempo_envs.tasks.pusht import _outline, _set_up
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tempo_envs.tasks.angles import rotation
 from tempo_envs.tasks.kitchen import simulators
 from tempo_envs.tasks.kitchen.floor import FloorGrid
 from tempo_envs.tasks.kitchen.robot import (
@@ -15,7 +16,6 @@ from tempo_envs.tasks.kitchen.robot import (
     TURN_SPEED,
     Pose,
     Sight,
-    rotated,
 )
 from tempo_envs.tasks.kitchen.scenery import Scenery
 
@@ -40,8 +40,8 @@ class ToyKitchen:
 
     def step(self, state, command):
         old = Sight.of(state)
-        drive = STEP_SECONDS * DRIVE_SPEED * rotated(command[DRIVE], old.heading)
-        reach = HAND_STEP * np.append(rotated(command[HAND][:2], old.heading), command[HAND][2])
+        drive = STEP_SECONDS * DRIVE_SPEED * (rotation(old.heading) @ command[DRIVE])
+        reach = HAND_STEP * np.append(rotation(old.heading) @ command[HAND][:2], command[HAND][2])
         moved, gap = reach + np.append(drive, 0), OPEN_GAP if command[GRIP] < 0 else old.finger_gap
         if command[GRIP] >= 0 and gap == OPEN_GAP:
             self.grasps += 1

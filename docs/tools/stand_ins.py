@@ -1,4 +1,4 @@
-"""Plain boxes, balls and flat colours in place of RoboCasa's assets, to try the tasks without them.
+"""Plain boxes, cylinders and flat colours in place of RoboCasa's assets, to try the tasks without them.
 
 It writes into the assets folder of a spare copy of RoboCasa, and refuses one that has the real assets.
 

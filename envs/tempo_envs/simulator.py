@@ -14,7 +14,7 @@ from tempo_datasets.frames import resize
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 10}
 RENDER_QUALITIES = ("default", "light", "fast")
-MAX_IMAGE_SIZE = 1024
+MAX_IMAGE_SIZE, LEAST_DRAWN_SIZE = 1024, 224
 DETOUR_CHANCE, DETOUR_STEPS = 0.15, (5, 20)  # at each of the expert's steps, and for how long
 _EXPERT_STREAM = 1
 
@@ -74,6 +74,11 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
         self.factors: Mapping[str, float] = {}
         self._steps = 0
         self._frame = np.zeros((image_size, image_size, 3), np.uint8)
+
+    @property
+    def drawn_size(self) -> int:
+        """For a task that can draw at any size. A smaller frame is averaged down, as an agent would do it."""
+        return max(self.image_size, LEAST_DRAWN_SIZE)
 
     @abstractmethod
     def begin(self, seed: int) -> None:

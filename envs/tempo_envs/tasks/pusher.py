@@ -5,6 +5,8 @@ import shapely
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
+from tempo_envs.tasks.angles import angle_between, rotation
+
 CELL, REACH = 6.0, 200.0  # the grid that it finds its way on, in the block's frame
 CONTACT_SPACING, CLEARANCE, STANDOFF = 8.0, 7.0, 12.0
 TURN_LENGTH = 60.0  # px that a radian of error counts as
@@ -65,15 +67,6 @@ class Pusher:
         way = (self._cells.data[cell] if left else self._stands[best]) - at
         length = float(np.linalg.norm(way)) + 1e-9
         return turn @ way * min(WALK_SPEED, length + left) / length
-
-
-def rotation(angle: float) -> np.ndarray:
-    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-
-
-def angle_between(start: float, end: float, period: float = 2 * np.pi) -> float:
-    """The shortest signed turn, for a shape that looks the same after `period`."""
-    return float((end - start + period / 2) % period - period / 2)
 
 
 def _contacts(outline: shapely.Polygon, radius: float) -> tuple[np.ndarray, np.ndarray]:

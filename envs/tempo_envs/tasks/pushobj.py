@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tempo_envs.tasks.pusher import angle_between, rotation
+from tempo_envs.tasks.angles import angle_between, rotation
 from tempo_envs.tasks.pusht import SUCCESS_ANGLE, SUCCESS_DISTANCE, PushT
 
 SEEN, UNSEEN = ("T", "Z", "square", "small_tee"), ("L", "I", "+")

@@ -12,7 +12,8 @@ import shapely
 
 from tempo_datasets.errors import require_between, require_choice
 from tempo_envs.simulator import Simulator, Snapshot, Window
-from tempo_envs.tasks.pusher import Pusher, angle_between
+from tempo_envs.tasks.angles import angle_between
+from tempo_envs.tasks.pusher import Pusher
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 with warnings.catch_warnings():

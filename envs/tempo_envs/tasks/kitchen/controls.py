@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from tempo_datasets.errors import InputError
+from tempo_envs.tasks.angles import rotation
 from tempo_envs.tasks.kitchen.robot import (
     COMMAND_AXES,
     DRIVE,
@@ -21,7 +22,6 @@ from tempo_envs.tasks.kitchen.robot import (
     TURN,
     TURN_SPEED,
     Sight,
-    rotated,
 )
 
 STATE_WIDTH = 384
@@ -83,7 +83,7 @@ class Controls:
 
     def _wheel_speeds(self, command: np.ndarray, heading: float) -> np.ndarray:
         """Versions of robosuite differ on the frame of a base action, and friction swallows a small one."""
-        velocity = DRIVE_SPEED * rotated(command[DRIVE], heading)
+        velocity = DRIVE_SPEED * (rotation(heading) @ command[DRIVE])
         speeds = np.append(self.data.xaxis[self._joints[:2], :2] @ velocity, TURN_SPEED * command[TURN])
         return speeds + np.sign(speeds.round(9)) * self._dead_zone
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tempo_envs.tasks.angles import angle_between
 from tempo_envs.tasks.kitchen.floor import CELL, TURNING_ROOM, FloorGrid
-from tempo_envs.tasks.kitchen.robot import COMMAND_AXES, DRIVE, TURN, Pose, turn_between
+from tempo_envs.tasks.kitchen.robot import COMMAND_AXES, DRIVE, TURN, Pose
 from tempo_envs.tasks.kitchen.script import Commands, Script
 
 LOOKAHEAD, ARRIVED, FACING = 0.15, 0.05, 0.08  # metres, metres, radians
@@ -60,4 +61,4 @@ class Navigator(Script):
         return float(np.linalg.norm(place - self._sight.pivot))
 
     def _turn_to(self, heading: float) -> float:
-        return turn_between(self._sight.heading, heading)
+        return angle_between(self._sight.heading, heading)

@@ -5,7 +5,8 @@ from itertools import cycle
 
 import numpy as np
 
-from tempo_envs.tasks.kitchen.robot import CLOSE, COMMAND_AXES, DRIVE, GRIP, HAND, OPEN, Pose, capped, rotated
+from tempo_envs.tasks.angles import rotation
+from tempo_envs.tasks.kitchen.robot import CLOSE, COMMAND_AXES, DRIVE, GRIP, HAND, OPEN, Pose, capped
 from tempo_envs.tasks.kitchen.script import Commands, Script
 
 RETRIES = 3
@@ -60,7 +61,7 @@ class Porter(Script):
 
     def _go_over(self, place: np.ndarray, grip: float) -> Commands:
         """The base first, until the place is straight ahead of it, and then the hand."""
-        along = rotated(np.array([0.0, 1.0]), self._stand.heading)
+        along = rotation(self._stand.heading) @ [0.0, 1.0]
         stand = self._stand.place + along * (along @ (place[:2] - self._stand.place))
         for _ in range(2 * PATIENCE):
             if np.linalg.norm(gap := stand - self._sight.pivot) <= IN_REACH:

@@ -14,10 +14,11 @@ from robocasa.utils.env_utils import compute_robot_base_placement_pose
 from robocasa.utils.object_utils import get_pos_after_rel_offset
 
 from tempo_datasets.errors import InputError
+from tempo_envs.tasks.angles import rotation
 from tempo_envs.tasks.kitchen.controls import ARM, ITEM, Controls
 from tempo_envs.tasks.kitchen.floor import FloorGrid
 from tempo_envs.tasks.kitchen.install import missing_assets
-from tempo_envs.tasks.kitchen.robot import Pose, Sight, rotated
+from tempo_envs.tasks.kitchen.robot import Pose, Sight
 from tempo_envs.tasks.kitchen.scenery import Scenery
 from tempo_envs.tasks.mujoco_tasks.camera import RidingCamera
 
@@ -99,7 +100,7 @@ class RoboCasaKitchen:
     def _stand_at(self, fixture: Any) -> Pose:
         base, (_, _, heading) = compute_robot_base_placement_pose(self.env, fixture)
         sight = Sight.of(self.start)
-        return Pose(base[:2] + rotated(sight.to_own_frame(sight.pivot - sight.base), heading), heading)
+        return Pose(base[:2] + rotation(heading) @ sight.to_own_frame(sight.pivot - sight.base), heading)
 
     def spots(self) -> tuple[Pose, np.ndarray, np.ndarray]:
         env, item = self.env, Sight.of(self.start).item

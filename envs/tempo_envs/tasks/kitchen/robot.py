@@ -4,6 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from tempo_envs.tasks.angles import rotation
+
 STEP_SECONDS = 0.05
 # What an action of 1 asks for.
 DRIVE_SPEED, TURN_SPEED = 0.5, 1.0  # metres and radians a second
@@ -36,19 +38,10 @@ class Sight(NamedTuple):
 
     def to_own_frame(self, vector: np.ndarray) -> np.ndarray:
         """Forward, left, and for three axes, up."""
-        return np.append(rotated(vector[:2], -self.heading), vector[2:])
+        return np.append(rotation(-self.heading) @ vector[:2], vector[2:])
 
 
 SIGHT_WIDTH = 12
-
-
-def rotated(vector: np.ndarray, angle: float) -> np.ndarray:
-    cos, sin = np.cos(angle), np.sin(angle)
-    return np.array([[cos, -sin], [sin, cos]]) @ vector
-
-
-def turn_between(heading: float, wanted: float) -> float:
-    return (wanted - heading + np.pi) % (2 * np.pi) - np.pi
 
 
 def capped(vector: np.ndarray) -> np.ndarray:

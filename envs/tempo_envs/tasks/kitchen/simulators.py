@@ -20,7 +20,6 @@ from tempo_envs.tasks.kitchen.script import Script
 
 ITEM_DISTANCE, BASE_DISTANCE, HEADING_COSINE = 0.05, 0.20, 0.95
 EXPERT_NOISE = 0.05
-FRAME = 224  # smaller frames are averaged from this, as an agent would average them
 
 
 class Kitchen(Protocol):
@@ -111,7 +110,7 @@ class KitchenSimulator(Simulator):
         return False
 
     def draw(self) -> np.ndarray:
-        return self.kitchen.draw(self._state, max(self.image_size, FRAME), self.render_quality)
+        return self.kitchen.draw(self._state, self.drawn_size, self.render_quality)
 
     def expert_action(self, rng: np.random.Generator) -> np.ndarray:
         self.expert = self.expert or self.hire_expert(rng)

@@ -12,7 +12,6 @@ import numpy as np
 from tempo_envs.simulator import Simulator, Snapshot
 from tempo_envs.tasks.mujoco_tasks.camera import Camera
 
-FRAME = 224  # smaller frames are averaged from this, as an agent would average them
 _this_thread = threading.local()  # a graphics context belongs to the thread that made it
 
 
@@ -51,7 +50,7 @@ class MujocoSimulator(Simulator):
         return False
 
     def draw(self) -> np.ndarray:
-        physics, look = self._borrow(), (max(self.image_size, FRAME), self.render_quality)
+        physics, look = self._borrow(), (self.drawn_size, self.render_quality)
         if look not in physics.cameras:
             physics.cameras[look] = Camera(physics.model, physics.view, *look)
         mujoco.mj_forward(physics.model, physics.data)
