@@ -1,37 +1,40 @@
-"""TempoAgent: the paper's equations 6 to 8."""
+"""The agent: it encodes a frame, chooses a target, and searches for the actions that get there."""
 
 import copy
 import logging
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Self
+from weakref import WeakSet
 
 import numpy as np
 import torch
 from gymnasium.spaces import Box
 
-from tempo_agents.adaptation import Adapter
 from tempo_agents.devices import pick_device
 from tempo_agents.inputs import as_batch, as_mask
 from tempo_agents.learning import OnlineLearning
-from tempo_agents.metric import LatentBuffer, MetricLearner
-from tempo_agents.metric.learner import OFFLINE_STEPS, STEPS_PER_DECISION, STEPS_PER_EPISODE
-from tempo_agents.planning import TempoCost
+from tempo_agents.metric import LatentBuffer, MetricLearner, MetricSettings
+from tempo_agents.metric.learner import OFFLINE_STEPS
+from tempo_agents.metric.protocol import distance
+from tempo_agents.metric.registry import PAPERS, Choice, calibrated
+from tempo_agents.planning import Cost, Settings, TempoCost
+from tempo_agents.planning.costs import Redirected
 from tempo_agents.planning.episode import EpisodeMemory
-from tempo_agents.planning.graph import LandmarkGraph
-from tempo_agents.planning.guides import build_guide
 from tempo_agents.planning.planner import Planner
-from tempo_agents.planning.routes import Router
-from tempo_agents.planning.settings import Settings
-from tempo_agents.planning.trails import TrailFollower
 from tempo_agents.pretrained.episodes import Episodes
-from tempo_agents.pretrained.fitting import fit_offline
+from tempo_agents.pretrained.fitting import PRIOR_STEPS_A_STEP, fit_offline
 from tempo_agents.pretrained.loading import load_parts, opened_for
+from tempo_agents.pretrained.notices import notices
 from tempo_agents.pretrained.parts import Parts
 from tempo_agents.pretrained.storage import write_agent
+from tempo_agents.stages import Stages
+from tempo_agents.subgoals import Subgoal
+from tempo_agents.subgoals.guides import build_guide
 from tempo_agents.world_models import WorldModel
-from tempo_agents.world_models.checkpoints import MODEL_FOLDER, BuiltIn, size_of
+from tempo_agents.world_models.checkpoints import MODEL_FOLDER
 from tempo_agents.world_models.protocol import FrozenModel
+from tempo_agents.world_models.registry import size_of
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import PathLike, atomic
 from tempo_datasets.frames import as_frames
@@ -40,31 +43,14 @@ logger = logging.getLogger(__name__)
 
 
 class TempoAgent:
-    """Plans to a goal image. Get one from `from_pretrained` or `fit`."""
+    """An agent that plans to a goal image. Get one from `from_pretrained` or `fit`."""
 
     def __init__(
         self, parts: Parts, settings: Settings, device: torch.device, name: str | None = None
     ) -> None:
-        if settings.route and parts.guide is None:
-            block, scale = parts.world_model.action_block, parts.metric.displacement.item()
-            parts = replace(parts, guide=build_guide(parts.expert, block, scale))
-        self._parts, self.settings, self.device, self.name = parts, settings, device, name
-        self.world_model, self.metric = parts.world_model, parts.metric.to(device)
-        self.learner = MetricLearner(self.metric, LatentBuffer(parts.expert), settings.seed)
-        self.training = False
-        self.cost = settings.cost or TempoCost(
-            self.metric, settings.weight, settings.running_weight, settings.action_weight
-        )
-        frozen, adapter = FrozenModel(self.world_model, device), None
-        self._planner = Planner(frozen, parts.actions, self.cost, settings)
-        self.router = self._make_router(frozen) if settings.route else None
-        if settings.adapt:
-            adapter = Adapter(frozen, torch.cat([track.latents for track in parts.expert]), settings.seed)
-            self._planner.tuned = parts.encoder
-        learns_edges = self.router if isinstance(self.router, Router) else None
-        self.learning = OnlineLearning(self.world_model, self._planner, self.learner, learns_edges, adapter)
-        self._idle = np.clip(0, parts.actions.low, parts.actions.high).astype(np.float32)
-        self._episodes: list[EpisodeMemory | None] = []
+        self.device, self.name, self.training = device, name, False
+        self._copied_from: WeakSet[Any] = WeakSet()  # the metrics that a user's cost may have been built on
+        self._assemble(parts, settings)
 
     @classmethod
     def from_pretrained(
@@ -76,9 +62,10 @@ class TempoAgent:
         dataset: Episodes | None = None,
         device: str | torch.device = "auto",
         world_model: WorldModel | None = None,
+        metric: Choice | None = None,
         **settings: Any,
     ) -> Self:
-        """Load `lewm/<task>`, `pldm/<task>`, a folder, or stable-worldmodel's checkpoint of LeWM or PLDM.
+        """Load a name such as `best/cube` or `lewm/pusht`, a folder, or a checkpoint of LeWM or PLDM.
 
         A full-size model without F_phi is given one, which is cached. The agent is frozen until `train()`.
 
@@ -87,15 +74,14 @@ class TempoAgent:
             task: The task that the weights must have been trained on.
             dataset: Episodes to fit F_phi on, for a world model that has none.
             world_model: Your own model, for an agent that was saved with it.
+            metric: Your own distance, for an agent that was saved with it. It gets the saved weights.
             settings: Any field of `Settings`, such as `weight=0` for the flat planner.
         """
         device = pick_device(device)
-        parts, chosen = load_parts(name_or_folder, size, task, dataset, world_model, device, settings)
+        parts, chosen = load_parts(name_or_folder, size, task, dataset, world_model, metric, device, settings)
         agent = cls(parts, chosen, device, str(name_or_folder))
-        if agent.size == "compact":
-            logger.warning('%s is a compact model, not the paper\'s: that is size="full".', name_or_folder)
-        if conditions := agent.provenance.get("at_the_floor"):
-            logger.warning("%s does not beat the random floor on %s.", name_or_folder, "; ".join(conditions))
+        for notice in notices(str(name_or_folder), agent.size, agent.provenance):
+            logger.warning(notice)
         return agent
 
     @classmethod
@@ -109,11 +95,12 @@ class TempoAgent:
         kappa: int = 25,
         max_gap: int = 75,
         steps: int = OFFLINE_STEPS,
+        metric: Choice = PAPERS,
         frames: int | None = None,
         device: str | torch.device = "auto",
         **settings: Any,
     ) -> Self:
-        """Fit F_phi offline to any world model. A torch module is moved to `device` and put in eval mode.
+        """Fit a distance offline to any world model. A torch module is moved to `device` and put in eval mode.
 
         Args:
             episodes: A data set in any format, whose train split is used, or a list of `Episode`.
@@ -122,7 +109,11 @@ class TempoAgent:
             kappa: The steps that have unit length.
             max_gap: The most steps that the distance is calibrated to.
             frames: About the most frames to encode. By default all, and 10,000 for a full-size model.
+            steps: Gradient steps on the distance. With `prior=True`, the action prior gets twice as many.
+            metric: `temporal` for the paper's F_phi, `quasimetric`, or a `Metric`, which is trained in place.
+            settings: Any field of `Settings` or of `MetricSettings`.
         """
+        sizes = {one.name: settings.pop(one.name) for one in fields(MetricSettings) if one.name in settings}
         chosen, model = Settings().changed(**settings), FrozenModel(world_model, pick_device(device))
         parts = fit_offline(
             model,
@@ -133,50 +124,113 @@ class TempoAgent:
             steps=steps,
             frames=frames,
             seed=chosen.seed,
+            metric=metric,
+            metric_settings=MetricSettings(**sizes),
+            prior_steps=PRIOR_STEPS_A_STEP * steps if chosen.needs_prior else None,
         )
         return cls(parts, chosen, model.device)
 
     def save_pretrained(self, folder: PathLike, *, overwrite: bool = False) -> None:
-        """Write `config.json` and `model.safetensors`. A custom model, cost or solver stays out."""
+        """Write `config.json` and `model.safetensors`. No code is saved, and a warning names any of yours."""
         with atomic(Path(folder), overwrite=overwrite, folder=MODEL_FOLDER) as draft:
             write_agent(draft, self.parts, self.settings)
 
     def with_settings(self, **settings: Any) -> Self:
-        """A frozen agent with the same world model, and copies of F_phi and the graph."""
-        copies = {
-            name: copy.deepcopy(getattr(self.parts, name)) for name in ("metric", "provenance", "guide")
+        """A frozen agent with the same world model, those settings, and copies of all that can learn."""
+        learned = ("metric", "provenance", "guide", "prior")
+        copies = {name: copy.deepcopy(getattr(self.parts, name)) for name in learned}
+        own = {
+            name: copy.deepcopy(part) for name, part in self.settings.own.items() if hasattr(part, "learn")
         }
-        return type(self)(
-            replace(self.parts, **copies), self.settings.changed(**settings), self.device, self.name
+        chosen = self.settings.changed(**{**own, **settings})
+        twin = type(self)(replace(self.parts, **copies), chosen, self.device, self.name)
+        twin._copied_from.update([self.metric, *self._copied_from])
+        return twin
+
+    @property
+    def settings(self) -> Settings:
+        """How it plans. Assigning to this, to `metric` or to `cost` ends the episodes that are under way."""
+        return self._settings
+
+    @settings.setter
+    def settings(self, settings: Settings) -> None:
+        self._reassemble(self.parts, settings)
+
+    @property
+    def metric(self) -> Any:
+        """The learned distance, which the cost, `steps_to_goal` and online learning all use."""
+        return self._parts.metric
+
+    @metric.setter
+    def metric(self, metric: Any) -> None:
+        old = self.metric
+        if not hasattr(metric, "displacement"):
+            calibrated(metric, old.latent_dim, old.kappa, old.max_gap).displacement.copy_(old.displacement)
+        if self.settings.cost is not None:
+            logger.warning("Your cost stays as it is. If it holds the old metric, build it again.")
+        self._copied_from.clear()
+        self._reassemble(replace(self.parts, metric=metric), self.settings)
+
+    @property
+    def cost(self) -> Cost:
+        """What ranks candidate plans: TEMPO's cost, or the one that was given."""
+        chosen = self.settings
+        if chosen.cost is None:
+            return TempoCost(self.metric, chosen.weight, chosen.running_weight, chosen.action_weight)
+        return (
+            Redirected(chosen.cost, self.metric, self._copied_from).cost if self._copied_from else chosen.cost
         )
+
+    @cost.setter
+    def cost(self, cost: Cost | None) -> None:
+        self.settings = self.settings.changed(cost=cost)
+
+    @property
+    def world_model(self) -> WorldModel:
+        """The frozen model. A distance holds for one latent space, so another model needs a new `fit`."""
+        return self._parts.world_model
+
+    @world_model.setter
+    def world_model(self, model: WorldModel) -> None:
+        self._reassemble(replace(self.parts, world_model=model), self.settings)
 
     @property
     def parts(self) -> Parts:
-        return replace(self._parts, encoder=self._planner.tuned) if self.settings.adapt else self._parts
+        """Everything that it has learned."""
+        return (
+            replace(self._parts, encoder=self._stages.encoder.tuned) if self.settings.adapt else self._parts
+        )
 
     @property
     def provenance(self) -> dict[str, Any]:
-        return self.parts.provenance
+        """The record of its task, its data and its training."""
+        return self._parts.provenance
 
     @property
     def size(self) -> str:
+        """The kind of its world model: compact, full, patch or custom."""
         return size_of(self.world_model)
 
     @property
     def env_kwargs(self) -> dict[str, Any]:
         """The cheapest `gym.make` keywords that this agent works with."""
         keywords: dict[str, Any] = {"frame_stride": self.world_model.action_block}
-        if isinstance(self.world_model, BuiltIn):
-            keywords["image_size"] = self.world_model.config.image_size
+        if size := self._stages.model.image_size:
+            keywords["image_size"] = size
         trained_on = self.provenance.get("train", {}).get("data", {}).get("render_quality", "default")
         if trained_on != "default":
             keywords["render_quality"] = trained_on
         return keywords
 
     @property
+    def router(self) -> Any:
+        """The stage that chooses subgoals, with `route`."""
+        return self._stages.subgoals if self.settings.route and self._parts.guide else None
+
+    @property
     def routes(self) -> list[list[int]]:
         """Each env's present route, as indices of its guide's landmarks or latents. Empty if it has none."""
-        return [episode.leg.way if episode and episode.leg else [] for episode in self._episodes]
+        return [episode.path if episode else [] for episode in self._episodes]
 
     def act(self, obs: Any, goal: Any, *, first: Any = None, done: Any = None) -> np.ndarray:
         """The next action for one frame, or for each of a batch. Call it once for every env step.
@@ -188,24 +242,28 @@ class TempoAgent:
         frames, goals, single = as_batch(obs, goal)
         done = as_mask(done, "done", len(frames))
         episodes = self._present_episodes(frames, goals, first, done)
-        block = self.world_model.action_block
+        search, block = self._stages.search, self.world_model.action_block
 
+        # The encoder reads the frame that ends each block.
         due = [env for env, episode in enumerate(episodes) if not episode.over and episode.step % block == 0]
         moved = [env for env in due if episodes[env].step]
-        self._planner.observe([episodes[env] for env in moved], [frames[env] for env in moved])
+        self._observe([episodes[env] for env in moved], [frames[env] for env in moved])
         for env in due if self.training else ():
             self.learning.record(episodes[env], frames[env])
         for env in np.flatnonzero(done).tolist():
             self._end(episodes[env])
 
+        # Where a plan has run out, the subgoals give a target.
         for episode in episodes:
-            if self.router and not episode.over and not episode.queue:
-                self.router.steer(episode, self.training)
+            if not episode.over and not episode.queue and (scripted := self._aim(episode)) is not None:
+                episode.queue.extend(scripted)
+
+        # The search minimises the cost to that target, and the cost holds the metric (equations 6 and 7).
         deciding = [episode for episode in episodes if not episode.over and not episode.queue]
-        for episode, plan in zip(deciding, self._planner.plan(deciding), strict=True):  # equations 6 and 7
-            episode.queue.extend(plan[: self.settings.execute * block])
+        for episode, plan in zip(deciding, self._plans(deciding), strict=True):
+            episode.queue.extend(plan[: getattr(search, "execute", self.settings.execute) * block])
         if deciding and self.training:
-            self.learning.teach_metric(STEPS_PER_DECISION)  # equation 8
+            self.learning.teach_metric(self.learner.settings.steps_per_decision)  # equation 8
 
         actions = np.stack([self._idle if episode.over else episode.next_action() for episode in episodes])
         return actions[0] if single else actions
@@ -214,10 +272,9 @@ class TempoAgent:
         """The whole first plan of an episode, `(..., horizon * action_block, A)`. It leaves `act` alone."""
         frames, goals, single = as_batch(obs, goal)
         episodes = self._begin(list(frames), list(goals))
-        if self.router:
-            for episode in episodes:
-                self.router.aim(episode)
-        plans = np.stack(self._planner.plan(episodes))
+        for episode in episodes:
+            self._aim(episode)
+        plans = np.stack(self._plans(episodes))
         return plans[0] if single else plans
 
     def begin(self, obs: Any, goal: Any, actions: np.ndarray) -> None:
@@ -238,7 +295,7 @@ class TempoAgent:
     def encode(self, frames: Any, *, goals: bool = False) -> torch.Tensor:
         """`(N, D)` latents as the planner sees them, for any frames `(..., H, W, 3)`."""
         frames = as_frames(frames, "frames")
-        return torch.stack(self._planner.encode(list(frames.reshape(-1, *frames.shape[-3:])), goals))
+        return torch.stack(self._stages.encode(list(frames.reshape(-1, *frames.shape[-3:])), goals))
 
     @torch.no_grad()
     def steps_to_goal(self, frames: Any, goal: Any) -> np.ndarray:
@@ -246,7 +303,7 @@ class TempoAgent:
         frames, goal = as_frames(frames, "frames"), as_frames(goal, "goal")
         if goal.shape[:-3] not in ((), frames.shape[:-3]):
             raise InputError(f"frames {frames.shape} and goal {goal.shape} are mismatched batches.")
-        steps = self.metric.kappa * self.metric.distance(self.encode(frames), self.encode(goal, goals=True))
+        steps = self.metric.kappa * distance(self.metric, self.encode(frames), self.encode(goal, goals=True))
         return steps.cpu().numpy().reshape(frames.shape[:-3])[()]
 
     def reset(self, mask: Any = None) -> None:
@@ -261,27 +318,58 @@ class TempoAgent:
     def train(self, mode: bool = True, *, metric: bool = True) -> Self:
         """Learn from the episodes that `act` sees. The world model never changes.
 
-        F_phi learns unless `metric` is False, with `route` the graph, and with `adapt` the encoder's copy.
+        The distance learns unless `metric` is False. So does each stage that can: with `route` the graph,
+        with `adapt` the encoder's copy, and with `prior` the action prior.
         """
-        self.training, self.learning.teaches_metric = mode, metric
+        self.training = mode
+        self.learning.train(mode, metric)
         for episode in self._episodes if not mode else ():
             self._store(episode)  # now, or a later train() would join frames across the pause
         return self
 
     def eval(self) -> Self:
+        """Stop learning."""
         return self.train(False)
 
-    def _make_router(self, model: FrozenModel) -> Router | TrailFollower | None:
-        guide, scale = self._parts.guide, self.metric.displacement.item()
-        plan_steps = self.settings.horizon * self.world_model.action_block
-        if isinstance(guide, LandmarkGraph):
-            return Router(guide, model, self._parts.actions, plan_steps, scale)
-        if guide is None:
-            logger.warning(
-                "This agent has too few or too wide latents to steer by, so it plans as plain TEMPO."
-            )
-            return None
-        return TrailFollower(guide, plan_steps, scale)
+    def _assemble(self, parts: Parts, settings: Settings) -> None:
+        if parts.guide is None and (settings.route or settings.subgoals == "route"):
+            block, scale = parts.world_model.action_block, parts.metric.displacement.item()
+            parts = replace(parts, guide=build_guide(parts.expert, block, scale))
+        self._stages = Stages.of(parts, settings, FrozenModel(parts.world_model, self.device))
+        self._parts, self._settings = parts, settings
+        metric = parts.metric.to(self.device).eval()
+        self.learner = MetricLearner(metric, LatentBuffer(parts.expert), settings.seed, parts.metric_settings)
+        self.learning = OnlineLearning(self._stages, self.learner)
+        self._planner = Planner(self._stages.model, parts.actions, settings)
+        self._idle = np.clip(0, parts.actions.low, parts.actions.high).astype(np.float32)
+        self._episodes: list[EpisodeMemory | None] = []
+
+    def _reassemble(self, parts: Parts, settings: Settings) -> None:
+        self.reset()
+        buffer, teaches_metric = self.learner.buffer, self.learning.teaches_metric
+        self._assemble(parts, settings)
+        self.learner.buffer = buffer
+        self.learning.train(self.training, teaches_metric)
+
+    def _observe(self, episodes: list[EpisodeMemory], frames: list[np.ndarray]) -> None:
+        model = self.world_model
+        for episode, latent in zip(episodes, self._stages.encode(frames), strict=True):
+            if latent.shape != (self.metric.latent_dim,):
+                raise InputError(f"The encoder must give {self.metric.latent_dim} values, got {len(latent)}.")
+            episode.observe(latent, model.context_length, model.action_block * len(self._idle))
+
+    @torch.no_grad()
+    def _aim(self, episode: EpisodeMemory) -> np.ndarray | None:
+        """Set the episode's target, and return any actions that the subgoals want in place of a plan."""
+        aim = episode.subgoals.aim(episode.context[-1], episode.goal_latent)
+        target, path, actions = aim if isinstance(aim, Subgoal) else Subgoal(aim)
+        if getattr(target, "shape", None) != episode.goal_latent.shape:
+            raise InputError(f"aim must return a latent of shape {tuple(episode.goal_latent.shape)}.")
+        episode.target, episode.path = torch.as_tensor(target).to(episode.goal_latent), list(path)
+        return actions
+
+    def _plans(self, episodes: list[EpisodeMemory]) -> list[np.ndarray]:
+        return self._planner.plan(self._stages.search, self.cost, episodes) if episodes else []
 
     def _present_episodes(
         self, frames: np.ndarray, goals: np.ndarray, first: Any, done: np.ndarray
@@ -304,17 +392,21 @@ class TempoAgent:
             self._end(self._episodes[env])
             self._episodes[env] = begun
         episodes = [episode for episode in self._episodes if episode is not None]
-        for env, latent in zip(
-            regoaled, self._planner.encode(list(goals[regoaled]), goals=True), strict=True
-        ):
-            episodes[env].redirect(goals[env], latent, self.world_model.action_block)
+        self._set_goals([episodes[env] for env in regoaled], list(goals[regoaled]))
         return episodes
 
     def _begin(self, frames: list[np.ndarray], goals: list[np.ndarray]) -> list[EpisodeMemory]:
-        starts = zip(frames, goals, self._planner.encode(goals, goals=True), strict=True)
-        episodes = [EpisodeMemory(frame, goal, latent, self.settings.seed) for frame, goal, latent in starts]
-        self._planner.observe(episodes, frames)
+        episodes = [EpisodeMemory(*start, self.settings.seed) for start in zip(frames, goals, strict=True)]
+        self._set_goals(episodes, goals)
+        self._observe(episodes, frames)
         return episodes
+
+    def _set_goals(self, episodes: list[EpisodeMemory], goals: list[np.ndarray]) -> None:
+        for episode, goal, latent in zip(
+            episodes, goals, self._stages.encode(goals, goals=True), strict=True
+        ):
+            subgoals = self._stages.subgoals_for(episode.generator)
+            episode.set_goal(goal, latent, subgoals, self.world_model.action_block)
 
     def _end(self, episode: EpisodeMemory | None) -> None:
         if episode is None or episode.over:
@@ -322,15 +414,11 @@ class TempoAgent:
         episode.over = True
         if self.training:
             self._store(episode)
-            self.learning.teach_metric(STEPS_PER_EPISODE)
+            self.learning.teach_metric(self.learner.settings.steps_per_episode)
             for count in self.learning.counts:
                 self.provenance[count] = self.provenance.get(count, 0) + 1
 
     def _store(self, episode: EpisodeMemory | None) -> None:
-        if episode is None:
-            return
-        encoder = self._planner.tuned
-        self.learning.store(episode)
-        if self._planner.tuned is not encoder:
+        if episode is not None and self.learning.store(episode):
             for running in filter(None, self._episodes):
-                (running.goal_latent,) = self._planner.encode([running.goal], goals=True)
+                (running.goal_latent,) = self._stages.encode([running.goal], goals=True)

@@ -1,78 +1,94 @@
-"""What an agent learns from its own episodes: F_phi, and as options the graph and the encoder's copy."""
+"""Handing an agent's own episodes to the stages that learn from them."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections import deque
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from tempo_agents.adaptation import Adapter, Experience, TunedEncoder
+from tempo_agents.adaptation import Adapter, Experience
 from tempo_agents.metric import MetricLearner, Track
-from tempo_agents.planning.episode import EpisodeMemory, Moment
-from tempo_agents.planning.planner import Planner
-from tempo_agents.planning.routes import Router
-from tempo_agents.world_models import CompactWorldModel, FullWorldModel, WorldModel
+from tempo_agents.metric.buffer import OWN_CAPACITY
+from tempo_agents.planning.episode import EpisodeMemory
+from tempo_agents.stages import Stages
 from tempo_agents.world_models.protocol import shrunk
 
 
-@dataclass
+class Moment(NamedTuple):
+    latent: Tensor
+    block: Tensor  # the one that led here
+    frame: np.ndarray | None
+
+
 class OnlineLearning:
-    model: WorldModel
-    planner: Planner
-    learner: MetricLearner
-    router: Router | None
-    adapter: Adapter | None
-    teaches_metric: bool = True
+    """Records episodes in `train()` mode, and passes each to the encoder, the metric and the other stages."""
+
+    def __init__(self, stages: Stages, learner: MetricLearner) -> None:
+        self._stages, self.learner, self.teaches_metric = stages, learner, True
+        self._reads_frames = hasattr(stages.encoder, "learn")
+        self._recorded: dict[EpisodeMemory, deque[Moment]] = {}
+
+    @property
+    def adapter(self) -> Adapter | None:
+        """What tunes the encoder's copy, with `adapt`."""
+        return getattr(self._stages.encoder, "adapter", None)
 
     @property
     def counts(self) -> list[str]:
         """The entries of an agent's provenance that an episode adds to."""
-        learners = {"online": self.teaches_metric, "route": self.router, "adapt": self.adapter}
-        return [f"{name}_episodes" for name, learns in learners.items() if learns]
+        return [
+            f"{name}_episodes" for name in ["online"] * self.teaches_metric + list(self._stages.learners())
+        ]
+
+    def train(self, mode: bool, metric: bool) -> None:
+        self.teaches_metric = metric
+        for stage in self._stages.learners().values():
+            if hasattr(stage, "train"):
+                stage.train(mode)
 
     def record(self, episode: EpisodeMemory, frame: np.ndarray) -> None:
         """Note the frame that the episode has just observed."""
-        kept = self._kept(frame) if self.adapter else None
-        episode.recorded.append(Moment(episode.context[-1].cpu(), episode.last_block.cpu(), kept))
+        kept = self._kept(frame) if self._reads_frames else None
+        moments = self._recorded.setdefault(episode, deque(maxlen=OWN_CAPACITY))
+        moments.append(Moment(episode.context[-1].cpu(), episode.blocks[-1].cpu(), kept))
 
-    def store(self, episode: EpisodeMemory) -> None:
-        """Learn from what the episode has recorded, which no later frame is joined to."""
-        moments = list(episode.recorded)
-        episode.recorded.clear()
-        if not moments:
-            return
+    def store(self, episode: EpisodeMemory) -> bool:
+        """Learn from what the episode has recorded, and say whether the encoder has changed."""
+        if not (moments := list(self._recorded.pop(episode, ()))):
+            return False
+        stages, changed = self._stages, False
         latents, blocks = (
             torch.stack([one.latent for one in moments]),
-            torch.stack([one.block for one in moments]),
+            torch.stack([one.block for one in moments])[1:],
         )
-        if self.adapter:
-            frames = np.stack([one.frame for one in moments if one.frame is not None])
-            pixels = torch.from_numpy(frames), torch.from_numpy(self._kept(episode.goal))
-            if self.adapter.add(Experience(pixels[0], blocks[1:], pixels[1])):
-                self.planner.tuned = self.adapter.tune(self.planner.tuned)
-            if not self.adapter.has_judged:  # these latents may mean nothing
-                return
-            latents = torch.stack(self.planner.encode(list(frames))).cpu()
-        if len(latents) < 2:
-            return
-        self.learner.buffer.add(Track(latents, self.model.action_block))
-        if self.router:
-            self.router.learn(latents, blocks[1:])
+        with torch.inference_mode(False), torch.enable_grad():  # the caller's loop may have turned them off
+            if self._reads_frames:
+                frames = np.stack([one.frame for one in moments if one.frame is not None])
+                goal = torch.from_numpy(self._kept(episode.goal))
+                changed = stages.encoder.learn(Experience(torch.from_numpy(frames), blocks, goal))
+                if not getattr(stages.encoder, "trusted", True):
+                    return changed
+                latents = torch.stack(stages.encode(list(frames))).cpu()
+            if len(latents) > 1:
+                self.learner.buffer.add(Track(latents, stages.model.model.action_block))
+                for stage in stages.learners().values():
+                    if stage is not stages.encoder:
+                        stage.learn(latents.clone(), blocks.clone())
+        return changed
 
     def teach_metric(self, steps: int) -> None:
         self.learner.learn(steps if self.teaches_metric else 0)
 
     def state(self) -> dict[str, Any]:
         """All that a killed run needs to go on, as tensors and plain values."""
-        learner, tuned = self.learner, self.planner.tuned
+        learner = self.learner
         return {
             "steps": learner.steps,
             "metric": learner.metric.state_dict(),
             "optimiser": learner.optimiser.state_dict(),
             "own": [tuple(track) for track in learner.buffer.own],
-            "graph": self.router and self.router.graph.tensors(),
-            "adapter": self.adapter and (self.adapter.seen, [tuple(one) for one in self.adapter.episodes]),
-            "encoder": tuned and tuned.tensors(self.model),
+            "stages": {name: stage.state() for name, stage in self._stages.learners().items()},
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -81,15 +97,10 @@ class OnlineLearning:
         self.learner.optimiser.load_state_dict(state["optimiser"])
         for latents, stride in state["own"]:
             self.learner.buffer.add(Track(latents, stride))
-        if self.router:
-            self.router.graph.load_edges(state["graph"])
-        if self.adapter:
-            self.adapter.seen, episodes = state["adapter"]
-            self.adapter.episodes.extend(Experience(*one) for one in episodes)
-            self.planner.tuned = state["encoder"] and TunedEncoder.from_tensors(self.model, state["encoder"])
+        for name, stage in self._stages.learners().items():
+            stage.restore(state["stages"][name])
 
     def _kept(self, frame: np.ndarray) -> np.ndarray:
         """No larger than the model reads."""
-        if isinstance(self.model, CompactWorldModel | FullWorldModel):
-            return shrunk(torch.tensor(frame), self.model.config.image_size).numpy()
-        return frame.copy()
+        size = self._stages.model.image_size
+        return shrunk(torch.tensor(frame), size).numpy() if size else frame.copy()

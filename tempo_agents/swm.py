@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from tempo_agents.agent import TempoAgent
 from tempo_agents.planning import TempoCost
-from tempo_agents.world_models.prejepa import PreJepaWorldModel
+from tempo_agents.world_models.patch.prejepa import PreJepaWorldModel
 from tempo_agents.world_models.wrapped import SwmWorldModel
 from tempo_datasets.errors import InputError
 
@@ -17,7 +17,7 @@ __all__ = ["PreJepaWorldModel", "SwmWorldModel", "TempoCostable", "TempoObjectiv
 
 
 class TempoObjective(nn.Module):
-    """Equation 5 at the agent's `weight`, for `ShootingCostEvaluator` and `WeightedSum`.
+    """TEMPO's cost at the agent's `weight`, for `ShootingCostEvaluator` and `WeightedSum`.
 
     The agent must have been fitted to the weights that the evaluator rolls out.
     """
@@ -27,6 +27,7 @@ class TempoObjective(nn.Module):
         self.metric, self.weight = agent.with_settings().metric.requires_grad_(False), agent.settings.weight
 
     def forward(self, info_dict: dict[str, Any]) -> Tensor:
+        """The cost of each candidate that has been rolled out."""
         end, goal = info_dict["predicted_emb"][:, :, -1:].float(), info_dict["goal_emb"][:, -1].float()
         if end.shape[3:] != (self.metric.latent_dim,):
             raise InputError(
@@ -44,9 +45,11 @@ class TempoCostable(nn.Module):
         self.model, self.objective = model, TempoObjective(agent)
 
     def criterion(self, info_dict: dict[str, Any], action_candidates: Tensor | None = None) -> Tensor:
+        """TEMPO's cost of candidates that have been rolled out."""
         return self.objective(info_dict)
 
     def get_cost(self, info_dict: dict[str, Any], action_candidates: Tensor) -> Tensor:
+        """Roll the candidates out, and give TEMPO's cost of each."""
         if hasattr(self.model, "split_embedding"):
             return self._split_cost(info_dict, action_candidates)
         if "goal_emb" not in info_dict:  # a solver passes the same dict in every iteration
@@ -69,17 +72,19 @@ class TempoCostable(nn.Module):
 
 
 class TempoPolicy(BasePolicy):
-    """For `World.set_policy`. It reads `pixels` and `goal`, and no state."""
+    """Our agent as a policy for `World.set_policy`. It reads `pixels` and `goal`, and no state."""
 
     def __init__(self, agent: TempoAgent) -> None:
         super().__init__()
         self.type, self.agent = "tempo", agent
 
     def set_env(self, env: Any) -> None:
+        """Attach the vector env, and end any episodes."""
         self.env, self._steps = env, np.full(env.num_envs, -1)
         self.agent.reset()
 
     def get_action(self, info_dict: dict[str, Any], **_: Any) -> np.ndarray:
+        """The next action for each env."""
         if "goal" not in info_dict:
             raise InputError("This World gives no goal frame. Evaluate from a data set, which supplies one.")
         frames, goals = (np.asarray(info_dict[name])[:, -1] for name in ("pixels", "goal"))

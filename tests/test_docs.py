@@ -74,7 +74,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_tables_are_those_of_the_committed_csv():
-    tool = runpy.run_path(str(ROOT / "docs/tools/tables.py"))
+    tool = runpy.run_path(str(ROOT / "tools/tables.py"))
     for page in tool["PAGES"]:
         assert "| do-nothing |" in text_of(page) and tool["filled"](text_of(page)) == text_of(page)
 

@@ -7,8 +7,8 @@ from unittest.mock import patch
 
 import torch
 
-from tempo_agents.world_models.full_training import train_full_size
 from tempo_agents.world_models.recipe import FullRecipe
+from tempo_agents.world_models.training.full import train_full_size
 
 SMALL = {"image_size": 28, "encoder_width": 64, "encoder_depth": 1, "latent_dim": 16, "predictor_width": 16}
 SMALL |= {"projector_width": 32, "depth": 2, "heads": 2, "head_width": 8, "mlp_width": 32}

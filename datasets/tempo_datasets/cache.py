@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +10,17 @@ from filelock import FileLock
 
 from tempo_datasets.files import atomic, digest
 from tempo_datasets.home import cache_folder
+from tempo_datasets.source import source_key
 
 
 class ArrayCache:
-    """An array for each episode. A kill loses one at most, and processes may race for them."""
+    """An array for each episode. A kill loses one at most, and processes may race for them.
 
-    def __init__(self, kind: str, key: object, compressed: bool = False) -> None:
-        self._folder = cache_folder(kind) / digest([version("tempo-agents"), key])[:32]
+    `source` names the parts of our code that make the arrays. An edit to any of them starts a new cache.
+    """
+
+    def __init__(self, kind: str, key: object, source: tuple[str, ...], compressed: bool = False) -> None:
+        self._folder = cache_folder(kind) / digest([source_key(source), key])[:32]
         self._save: Callable[..., None] = np.savez_compressed if compressed else np.savez
 
     def __contains__(self, index: int) -> bool:

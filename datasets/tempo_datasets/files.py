@@ -1,5 +1,6 @@
 """Writing so that a kill leaves whole files only, and finished work is never replaced unasked."""
 
+import glob
 import hashlib
 import json
 import logging
@@ -17,6 +18,7 @@ from filelock import FileLock, Timeout
 
 from tempo_datasets.errors import InputError, require_version
 from tempo_datasets.home import cache_folder
+from tempo_datasets.source import EVERYTHING, source_key
 
 logger = logging.getLogger(__name__)
 PathLike = str | os.PathLike[str]
@@ -135,13 +137,16 @@ def atomic(
 
 
 @contextmanager
-def resumable(out: Path, settings: Mapping[str, Any]) -> Iterator[Path]:
+def resumable(out: Path, settings: Mapping[str, Any], source: tuple[str, ...] = EVERYTHING) -> Iterator[Path]:
     """Yield a folder beside `out` for unfinished work. It outlives a failure, and goes on success.
 
-    Its name holds a digest of `settings`, so only the same job picks the work up again.
+    Its name holds a digest of `settings` and of the `source` that does the work, so that only the same job,
+    run by the same code, picks the work up again.
     """
     out = out.resolve()
-    work = out.with_name(f"{out.name}.partial-{digest(settings)[:10]}")
+    work = out.with_name(f"{out.name}.partial-{digest([settings, source_key(source)])[:10]}")
+    if not work.exists() and (stale := next(out.parent.glob(f"{glob.escape(out.name)}.partial-*"), None)):
+        logger.warning("Starting afresh: %s was left by other settings, inputs or source code.", stale)
     work.mkdir(parents=True, exist_ok=True)
     lock = FileLock(work / "lock", timeout=0)
     try:

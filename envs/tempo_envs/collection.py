@@ -14,6 +14,7 @@ from tqdm import tqdm
 from tempo_datasets import Episode, EpisodeFile, InputError, write_episodes
 from tempo_datasets.errors import require_between, require_whole
 from tempo_datasets.files import PathLike, atomic, require_free, resumable
+from tempo_datasets.source import FRAMES
 from tempo_datasets.splits import draw_episode_seed, split_of
 from tempo_envs.registry import resolve
 from tempo_envs.simulator import Simulator
@@ -95,7 +96,13 @@ def collect(
     record = {"task": scenario.task.name, "action_bounds": bounds, **asdict(settings)}
     # The sample keeps a resumed run from mixing episodes when a user's env or policy has changed since.
     with resumable(
-        out, {**record, "sample": [sample.actions.tolist(), zlib.crc32(sample.frames.data)]}
+        out,
+        {
+            **record,
+            "sample": [sample.actions.tolist(), zlib.crc32(sample.frames.data)],
+            "own": scenario.task.source,
+        },
+        FRAMES,
     ) as work:
         size = HEAVY_SHARD_EPISODES if scenario.task.heavy else SHARD_EPISODES
         shards = {

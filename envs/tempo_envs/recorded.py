@@ -14,6 +14,7 @@ from tempo_datasets.cache import ArrayCache
 from tempo_datasets.dataset import ACTION, PIXELS, STATE, Dataset, Read
 from tempo_datasets.errors import InputError
 from tempo_datasets.frames import resize
+from tempo_datasets.source import FRAMES
 from tempo_datasets.splits import split_of
 from tempo_envs.layouts import require_states, require_task, state_columns
 from tempo_envs.simulator import Simulator, Snapshot
@@ -128,7 +129,7 @@ class Recorded(Dataset):
                 if not self.draws:
                     return source(PIXELS, index, rows)
                 kept = ArrayCache(
-                    "frames", [self.sha256, simulator.name, self.record["drawn"]], compressed=True
+                    "frames", [self.sha256, simulator.name, self.record["drawn"]], FRAMES, compressed=True
                 )
                 if index not in kept:
                     kept.put(index, np.stack([_drawn(simulator, _at(one)) for one in states(index)]))

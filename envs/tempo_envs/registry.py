@@ -1,13 +1,16 @@
 """The tasks, their Gymnasium IDs, and the names that the command line knows them by."""
 
 import importlib
+import sys
 from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
 
 from tempo_datasets.errors import InputError, require_whole
+from tempo_datasets.source import source_key_of
 from tempo_envs.simulator import METADATA
 from tempo_envs.task import SPELLINGS, Task
 from tempo_envs.tasks.replayed import Policy, Replayed, Success
@@ -117,7 +120,18 @@ def register_task(
     steps = (source.max_episode_steps or 100) if episode_steps is None else episode_steps
     require_whole(1, episode_steps=steps)
     simulator = partial(Replayed, name, source, success, policy, steps)
-    task = Task(name, simulator, skip_solved=skip_solved, far_offset=min(Task.far_offset, steps))
+    entry = source.entry_point
+    build = load_env_creator(entry) if isinstance(entry, str) else entry
+    modules = {getattr(part, "__module__", None) or "" for part in (build, success, policy)} & set(
+        sys.modules
+    )
+    task = Task(
+        name,
+        simulator,
+        skip_solved=skip_solved,
+        far_offset=min(Task.far_offset, steps),
+        source=tuple(map(source_key_of, sorted(modules))),
+    )
     _register(task)
     _SOURCE_IDS.setdefault(source.id, task.env_id())  # a second task on one env goes by its own name
     return task.env_id()

@@ -30,6 +30,7 @@ class Task:
     slow_frames: bool = False  # so that commands spread its simulators over processes
     departures: tuple[str, ...] = ()  # from the paper's task, for every result to list
     heavy: bool = False  # each episode builds a scene of its own, which takes seconds and much memory
+    source: tuple[str, ...] = ()  # digests of the user's code that it runs, for the keys of unfinished work
 
     @property
     def shifts(self) -> tuple[str, ...]:

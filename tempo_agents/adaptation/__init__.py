@@ -2,5 +2,6 @@
 
 from tempo_agents.adaptation.adapter import Adapter, Experience
 from tempo_agents.adaptation.encoder import TunedEncoder
+from tempo_agents.adaptation.stage import Encoder
 
-__all__ = ["Adapter", "Experience", "TunedEncoder"]
+__all__ = ["Adapter", "Encoder", "Experience", "TunedEncoder"]

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from tempo_agents.adaptation.encoder import TunedEncoder
-from tempo_agents.adaptation.tuning import BATCH, Clips, tuned_copy, unexplained
-from tempo_agents.world_models.prejepa import PreJepaWorldModel
+from tempo_agents.adaptation.tuning import BATCH, Clips, adaptable, tuned_copy, unexplained
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets.errors import InputError
 
@@ -22,27 +21,29 @@ CLEAN_GOALS = 0.8  # the share of goal frames that look more like a goal than li
 
 
 class Experience(NamedTuple):
+    """One of the agent's own episodes, as frames."""
+
     frames: Tensor  # (T, H, W, 3), a block apart
     blocks: Tensor  # (T - 1, A)
     goal: Tensor
 
 
 class Adapter:
+    """Keeps an agent's newest episodes, and tunes a copy of the encoder on them every so often."""
+
     def __init__(self, model: FrozenModel, known: Tensor, seed: int) -> None:
-        if not (isinstance(model.model, nn.Module) and list(model.model.parameters())):
-            raise InputError("adapt=True tunes weights, so the world model must be a torch module with some.")
-        if isinstance(model.model, PreJepaWorldModel):
-            raise InputError("adapt=True cannot tune a patch-token model's pretrained encoder. Leave it out.")
+        adaptable(model.model)  # a model that cannot be tuned is refused now, not after 50 episodes
         self._model, self._known, self._seed = model, known, seed
         self.episodes: deque[Experience] = deque(maxlen=MOST_EPISODES)
         self.seen = 0
 
     @property
     def has_judged(self) -> bool:
+        """Whether it has had episodes enough to compare a copy with the original."""
         return self.seen >= TUNE_EVERY
 
     def add(self, episode: Experience) -> bool:
-        """Says whether a tuning is due."""
+        """Keep an episode, and say whether a tuning is due."""
         shapes = {episode.frames.shape[1:], *(one.goal.shape for one in [episode, *self.episodes])}
         if len(shapes) > 1:
             raise InputError(

@@ -13,6 +13,8 @@ from tempo_agents.world_models import WorldModel
 
 @dataclass(frozen=True)
 class TunedEncoder:
+    """A copy of the world model whose encoder has been tuned under a shift."""
+
     model: Any
     reads_goals: bool  # goal frames that look clean go to the original
 
@@ -27,6 +29,7 @@ class TunedEncoder:
 
     @classmethod
     def from_tensors(cls, original: WorldModel, saved: Mapping[str, Tensor]) -> Self:
+        """The copy whose `tensors` those were."""
         model: Any = copy.deepcopy(original)
         changed = {name.removeprefix("weights."): one for name, one in saved.items() if name != "reads_goals"}
         model.load_state_dict({**model.state_dict(), **changed})

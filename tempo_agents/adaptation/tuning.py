@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from tempo_agents.world_models import WorldModel
-from tempo_agents.world_models.compact import KeypointEncoder
+from tempo_datasets.errors import InputError
 
 AHEAD = 3  # blocks predicted from each clip's context
 STEPS, BATCH, KNOWN_BATCH, WARMUP_STEPS = 500, 32, 1000, 10
-KEYPOINT_RATE, OTHER_RATE = 3e-3, 1e-4
+DEFAULT_RATE = 1e-4
 NEAR_WEIGHT, COVER_WEIGHT = 0.6, 0.3
 
 
@@ -49,13 +49,18 @@ class Clips:
         return torch.stack(frames).to(self._device), torch.stack(blocks).to(self._device)
 
 
+def adaptable(model: Any) -> tuple[list[Tensor], float]:
+    """The weights to tune and their rate: those that the model names, or else all of them."""
+    if not (isinstance(model, nn.Module) and (weights := list[Tensor](model.parameters()))):
+        raise InputError("adapt=True tunes weights, so the world model must be a torch module with some.")
+    return getattr(model, "adaptable", lambda: None)() or (weights, DEFAULT_RATE)
+
+
 def tuned_copy(model: Any, clips: Clips, known: Tensor, rng: np.random.Generator) -> Any:
     """A copy of `model` whose latents the original predicts, and which lie among the `known` ones."""
     tuned = copy.deepcopy(model).requires_grad_(True)
-    # A visual shift changes how keypoints are found, not what they mean.
-    heatmaps = [part.heatmaps for part in tuned.modules() if isinstance(part, KeypointEncoder)]
-    weights = list(nn.ModuleList(heatmaps or [tuned]).parameters())
-    optimiser, rate = torch.optim.Adam(weights), KEYPOINT_RATE if heatmaps else OTHER_RATE
+    weights, rate = adaptable(tuned)
+    optimiser = torch.optim.Adam(weights)
     motion = clips.motion()  # a lost agent spends most of its time stuck, which teaches little
     for step in range(STEPS):
         frames, blocks = clips[rng.choice(len(clips), BATCH, p=motion / motion.sum())]

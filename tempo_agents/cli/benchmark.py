@@ -24,7 +24,7 @@ from tempo_datasets.streaming import ClipStream
 from tempo_envs.collection import Collection, collect
 
 FORMAT, FORMAT_VERSION = "tempo-agents benchmark", 1
-Part = Literal["plans", "cost", "envs", "loader", "graphs", "steering", "scaling"]
+Part = Literal["plans", "steps", "cost", "envs", "loader", "graphs", "steering", "scaling"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Command:
 
     parts: tuple[Part, ...] = ("plans", "cost", "envs", "loader")
     """Whole plans; TEMPO's cost over the flat one; many envs at one iteration; shuffled reads. On request:
-    building route graphs; steering by them; a data set of ten times the usual size."""
+    env steps with the action prior; building route graphs; steering by them; a data set of ten times the usual size."""
     model: str | None = None
     """A full-size model's name or path. By default random weights of the published shapes."""
     envs: tuple[int, ...] = (1, 4)
@@ -75,6 +75,7 @@ class Command:
         problem = Problem(self._model(), pick_device(self.hardware.device))
         tables = {
             "plans": planning.time_plans(problem, settings, self.envs, self.repeats),
+            "steps": planning.time_steps(problem, settings, self.repeats),
             "cost": planning.time_cost(problem, settings),
             "envs": planning.time_many_envs(problem, settings, self.many_envs),
             "loader": self._loaders(file),
@@ -102,8 +103,8 @@ class Command:
         if self.model is None:
             torch.manual_seed(0)
             return randomised(FullWorldModel(FullConfig(action_dim=2)))
-        model = read_source(self.model, "full", None, False).world_model
-        if not isinstance(model, FullWorldModel) or model.config.encoder != "vit":
+        model: Any = read_source(self.model, "full", None, False).world_model
+        if getattr(model.config, "encoder", None) != "vit":
             raise InputError(f"{self.model} has no ViT, which stable-worldmodel's LeWM needs.")
         axes = model.config.action_dim
         model.set_scaler([0.0] * axes, [1.0] * axes)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import Any
 
-from tempo_datasets.errors import require_whole
-from tempo_envs.registry import resolve
+from tempo_datasets.errors import InputError, require_whole
+from tempo_envs.registry import import_package, resolve
 from tempo_envs.workers import default_workers
 
 RUNS = Path("runs")
@@ -22,8 +23,10 @@ class Hardware:
     def limit_threads(self, size: str = "compact") -> None:
         import torch
 
+        from tempo_agents.world_models.registry import is_large
+
         most = torch.get_num_threads()
-        usual = min(most, MAX_DEFAULT_THREADS) if size == "compact" else most
+        usual = most if is_large(size) else min(most, MAX_DEFAULT_THREADS)
         threads = usual if self.threads is None else self.threads
         require_whole(1, threads=threads)
         torch.set_num_threads(threads)
@@ -31,6 +34,16 @@ class Hardware:
 
 def task_name(task: str) -> str:
     return resolve(task).task.name.lower()
+
+
+def metric_named(text: str | None) -> Any:
+    """A built-in distance's name as it is, or the factory that `package:factory` names."""
+    if text is None or ":" not in text:
+        return text
+    package, _, factory = text.partition(":")
+    if not hasattr(module := import_package(package), factory):
+        raise InputError(f"{package} has no {factory}. Write --metric package:factory.")
+    return getattr(module, factory)
 
 
 def default_dataset(task: str) -> Path:

@@ -2,7 +2,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tempo_agents.agent import TempoAgent
-from tempo_agents.cli.common import Hardware, list_written, next_run, task_name, workers_for
+from tempo_agents.cli.common import Hardware, list_written, metric_named, next_run, task_name, workers_for
 from tempo_agents.experiments.arms import import_arm
 from tempo_agents.experiments.diagnostics.diagnosis import FOLDER, NOT_PROBED, Probing, diagnose
 from tempo_agents.experiments.diagnostics.readings import as_text
@@ -22,6 +22,8 @@ class Command:
     """An agent's name or folder. By default lewm/TASK."""
     size: str = "compact"
     """compact, or full for a name's published weights."""
+    metric: str | None = None
+    """package:factory, for an agent that was saved with a distance of your own."""
     dataset: str | None = None
     """The episodes to probe, in any format. By default the task's expert is simulated."""
     arm: str | None = None
@@ -48,6 +50,7 @@ class Command:
             size=self.size,
             task=self.task if is_foreign(Path(model)) else None,
             dataset=None if has_metric(model, self.size) else self.dataset,
+            metric=metric_named(self.metric),
             device=self.hardware.device,
             **self.planner.plain(),
         )

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import tyro
 
 from tempo_agents.pretrained.published import PUBLISHED, download
-from tempo_agents.world_models.backbone import locate
+from tempo_agents.world_models.patch.backbone import locate
 from tempo_datasets import InputError
 from tempo_datasets.errors import require_choice
 from tempo_datasets.formats import published

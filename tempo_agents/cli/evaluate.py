@@ -1,3 +1,4 @@
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -6,19 +7,30 @@ from typing import Annotated, Any, Literal
 import tyro
 
 from tempo_agents.agent import TempoAgent
-from tempo_agents.cli.common import Hardware, list_written, next_run, task_name, workers_for
-from tempo_agents.experiments.arms import import_arm, our_arm, paper_arms, under_lewm_protocol
+from tempo_agents.cli.common import Hardware, list_written, metric_named, next_run, task_name, workers_for
+from tempo_agents.experiments.arms import (
+    control_arms,
+    import_arm,
+    options_of,
+    our_arm,
+    paper_arms,
+    plain_options,
+    under_lewm_protocol,
+)
 from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.evaluation import Run, window_indices
 from tempo_agents.experiments.results import RESULT_FOLDER
 from tempo_agents.experiments.rollouts import Agent
 from tempo_agents.planning.settings import SearchSettings
+from tempo_agents.pretrained.best import BEST
 from tempo_agents.pretrained.names import NAMES
 from tempo_agents.pretrained.sources import is_foreign, size_at
 from tempo_datasets import InputError
 from tempo_datasets.errors import require_choice, require_whole
 from tempo_datasets.files import require_free
 from tempo_envs.registry import resolve
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,17 +63,27 @@ class Command:
     """The name or folder behind the flat and TEMPO arms, or none. By default lewm/TASK."""
     size: str = "compact"
     """compact, or full for the published weights of lewm/pusht, lewm/tworoom, lewm/reacher and lewm/cube."""
+    metric: str | None = None
+    """package:factory, for an agent that was saved with a distance of your own."""
     protocol: str = "tempo"
     """tempo, or lewm for LeWM's own settings: 10 iterations outside Push-T, and one frame on TwoRoom."""
     arm: Annotated[list[str], tyro.conf.UseAppendAction] = field(default_factory=list)
     """A further arm, as name=package:factory. The factory may take task and agent. May be repeated."""
     route: bool = False
-    """Add an arm of ours, not the paper's, that aims each plan at a waypoint."""
+    """Add an arm of ours, not the paper's, that aims each plan at a subgoal. It comes with the arm of --clamp."""
+    clamp: bool = False
+    """Add TEMPO with candidates clamped to the action bounds, as those of a route are."""
+    prior: bool = False
+    """Add an arm of ours that searches among the rollouts of an action prior."""
+    best: bool = False
+    """Add the arm best/TASK: the shipped weights and settings that do best on the task."""
+    controls: bool = False
+    """Add three controls of --best, or else of --prior: a wrong goal, no search, and the flat cost."""
     adapt: bool = False
     """Add an arm of ours that first tunes a copy of its encoder under the shift. --route joins this arm."""
     adapt_rounds: int = 2
     """The rounds of 50 train windows that --adapt learns from."""
-    skip: tuple[Literal["flat", "TEMPO"], ...] = ()
+    skip: tuple[Literal["flat", "TEMPO", "clamp"], ...] = ()
     """Arms to leave out, which saves their time."""
     offset: tuple[int, ...] = ()
     """How many steps away the goal is, one or several. By default 25; for shifts 75, or 40 on Wall."""
@@ -125,18 +147,40 @@ class Command:
             )
         model = self.model or (shipped if known else "none")
         arms: dict[str, Agent] = {}
-        agent = None if model == "none" else self._agent(model)
-        if agent:
-            arms = {name: arm for name, arm in paper_arms(agent).items() if name not in self.skip}
-            arms |= our_arm(agent, route=self.route, adapt=self.adapt)
-        elif self.route or self.adapt:
-            raise InputError("--route and --adapt need a model. Give --model a name or a folder.")
+        saved = None if model == "none" else self._agent(model)
+        agent = saved and saved.with_settings(**plain_options(saved))
+        if saved and agent:
+            arms = paper_arms(agent) | our_arm(agent, clamp=self.clamp or self.route)
+            arms = {name: arm for name, arm in arms.items() if name.removesuffix(" (ours)") not in self.skip}
+            arms |= our_arm(agent, route=self.route, adapt=self.adapt) | our_arm(agent, prior=self.prior)
+            if (options := " + ".join(options_of(saved))) and f"{options} (ours)" not in arms:
+                arms[f"{options}, as saved (ours)"] = saved
+        elif self.route or (self.adapt and not self.best) or self.prior or self.clamp:
+            raise InputError(
+                "--route, --clamp, --adapt and --prior need a model. Give --model a name or a folder."
+            )
+        arms |= self._best_arms()
+        if self.controls:
+            tested = "best (ours)" if self.best else "prior (ours)"
+            if not (isinstance(guided := arms.get(tested), TempoAgent) and guided.settings.prior):
+                raise InputError(
+                    "--controls tests an action prior. Add --prior, or --best where that has one."
+                )
+            arms |= control_arms(tested, guided)
         for text in self.arm:
             name, arm = import_arm(text, task=task_name(self.task), agent=agent and agent.with_settings())
             if name in arms:
                 raise InputError(f"Two arms are called {name!r}. Give yours another name.")
             arms[name] = arm
         return arms
+
+    def _best_arms(self) -> dict[str, Agent]:
+        if not self.best:
+            return {}
+        require_choice("agent for --best", name := f"best/{task_name(self.task)}", BEST)
+        best = TempoAgent.from_pretrained(name, device=self.hardware.device, seed=self.planner.seed)
+        adapting = {"best + adapt (ours)": best.with_settings(adapt=True)} if self.adapt else {}
+        return {"best (ours)": best, **adapting}
 
     def _agent(self, model: str) -> TempoAgent:
         require_choice("protocol", self.protocol, ["tempo", "lewm"])
@@ -148,8 +192,16 @@ class Command:
             # One of our agents may be run on another task, and others' checkpoints must be told theirs.
             task=self.task if is_foreign(Path(model)) else None,
             device=self.hardware.device,
-            route=False,
-            adapt=False,
-            **self.planner.plain(),
+            metric=metric_named(self.metric),
         )
+        usual, saved, flags = SearchSettings().plain(), agent.settings.plain(), self.planner.plain()
+        if lost := [
+            f"--{name.replace('_', '-')} {saved[name]}"
+            for name in usual
+            if saved[name] != usual[name] == flags[name]
+        ]:
+            logger.warning(
+                "The flags' defaults replace settings that %s was saved with: %s.", model, " ".join(lost)
+            )
+        agent = agent.with_settings(**flags)
         return under_lewm_protocol(agent, resolve(self.task).task.name) if self.protocol == "lewm" else agent

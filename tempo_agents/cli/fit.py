@@ -2,13 +2,23 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tempo_agents.cli.common import RUNS, Hardware, default_dataset, default_world_model, task_name
+from tempo_agents.cli.common import (
+    RUNS,
+    Hardware,
+    default_dataset,
+    default_world_model,
+    metric_named,
+    task_name,
+)
 from tempo_agents.experiments.fit import Schedule, fit_agent
 from tempo_agents.experiments.online import ROUNDS
+from tempo_agents.metric import MetricSettings
+from tempo_agents.metric.registry import PAPERS
 from tempo_agents.planning.settings import SearchSettings
 from tempo_agents.pretrained.recipes import online_rounds_for
 from tempo_agents.pretrained.sources import size_at, task_at
 from tempo_agents.world_models import PatchConfig, PatchWorldModel, WorldModel
+from tempo_agents.world_models.registry import fits_itself
 from tempo_datasets import InputError, open_dataset
 from tempo_envs.registry import resolve
 from tempo_envs.task_data import task_of
@@ -16,7 +26,7 @@ from tempo_envs.task_data import task_of
 
 @dataclass(frozen=True)
 class Command:
-    """Fit F_phi to a frozen world model, offline and then in online rounds. A stopped run resumes.
+    """Fit a distance and an action prior to a frozen world model, which makes an agent. A stopped run resumes.
 
     The schedule's defaults below are the paper's. Some tasks have fewer rounds: see docs/training.md.
     """
@@ -38,12 +48,15 @@ class Command:
     """The folder to write. By default runs/NAME for the model NAME-model, and otherwise runs/NAME-fit."""
     overwrite: bool = False
     """Replace the folder if it holds a model."""
+    metric: str = PAPERS
+    """The distance: temporal (the paper's F_phi), quasimetric, or package:factory for your own."""
+    distance: MetricSettings = field(default_factory=MetricSettings)
     schedule: Schedule = field(default_factory=Schedule)
     planner: SearchSettings = field(default_factory=SearchSettings)
     hardware: Hardware = field(default_factory=Hardware)
 
     def task_defaults(self) -> "Command":
-        if size_at(self.model, self.size) == "full" or (task := self._task()) is None:
+        if fits_itself(size_at(self.model, self.size)) or (task := self._task()) is None:
             return Command()
         return Command(schedule=Schedule(online_rounds=online_rounds_for(resolve(task).task.name, ROUNDS)))
 
@@ -56,7 +69,7 @@ class Command:
             raise InputError(f"{self.model} is of no known task. Give --dataset or --task.")
         fit_agent(
             model,
-            self.dataset or (default_dataset(task) if task and size != "full" else None),
+            self.dataset or (default_dataset(task) if task and not fits_itself(size) else None),
             task,
             out,
             self.schedule,
@@ -65,11 +78,14 @@ class Command:
             device=self.hardware.device,
             overwrite=self.overwrite,
             provenance={"command": command},
+            metric=metric_named(self.metric),
+            metric_settings=self.distance,
         )
         if task and not self.encoder:
             following = ["evaluate", "--task", self.task or task.lower(), "--model", str(out)]
         else:
             following = ["diagnose", "--model", str(out), "--dataset", str(self.dataset)]
+        following += ["--metric", self.metric] * (":" in self.metric)
         print(f"Wrote {out}. Try `tempo {shlex.join(following)}`.")
 
     def _task(self) -> str | None:
@@ -84,8 +100,8 @@ class Command:
         if self.model:
             return self.model, Path(self.model).name
         name = task_name(task) if task else Path(self.dataset or "").stem
-        model = f"lewm/{name}" if size == "full" else str(default_world_model(name, "lewm"))
-        if size != "full" and not Path(model).exists():
+        model = f"lewm/{name}" if fits_itself(size) else str(default_world_model(name, "lewm"))
+        if not fits_itself(size) and not Path(model).exists():
             raise InputError(
                 f"There is no world model at {model}. Run `tempo train`, or give --model or --encoder."
             )

@@ -78,7 +78,7 @@ class Command(Shared):
         )
 
     def run(self, command: str) -> None:
-        from tempo_agents.world_models.training import train_world_model
+        from tempo_agents.world_models.training.compact import train_world_model
 
         self._train(train_world_model, self.recipe, self.recipe.model_image_size, command)
 
@@ -93,7 +93,7 @@ class FullCommand(Shared):
     recipe: FullRecipe = field(default_factory=FullRecipe)
 
     def run(self, command: str) -> None:
-        from tempo_agents.world_models.full_training import train_full_size
+        from tempo_agents.world_models.training.full import train_full_size
 
         size = FullConfig.image_size if self.recipe.encoder == "vit" else CompactConfig.image_size
         self._train(train_full_size, self.recipe, size, command)
@@ -106,6 +106,6 @@ class PatchCommand(Shared):
     recipe: PatchRecipe = field(default_factory=PatchRecipe)
 
     def run(self, command: str) -> None:
-        from tempo_agents.world_models.patch_training import train_patch_model
+        from tempo_agents.world_models.training.patch import train_patch_model
 
         self._train(train_patch_model, self.recipe, self.recipe.model_image_size, command)

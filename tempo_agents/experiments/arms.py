@@ -10,31 +10,73 @@ from typing import Any
 from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.floors import FLOORS
 from tempo_agents.experiments.rollouts import Agent
-from tempo_agents.world_models import FullWorldModel
+from tempo_agents.metric.registry import CUSTOM, name_of
+from tempo_agents.pretrained.storage import code_name
 from tempo_agents.world_models.protocol import tensors_hash, weights_hash
 from tempo_datasets.errors import InputError
 from tempo_envs.registry import import_package
 
 FLAT, TEMPO = "flat", "TEMPO"
+OPTIONS = {"route": False, "adapt": False, "prior": False, "subgoals": None, "clamp": None}  # each, when off
 
 
 def paper_arms(agent: TempoAgent) -> dict[str, Agent]:
-    """The paper's pair: the same model and search, with and without the temporal distance."""
-    if agent.settings.route or agent.settings.adapt:
-        agent = agent.with_settings(route=False, adapt=False)
-    return {FLAT: agent.with_settings(weight=0), TEMPO: agent}
+    """The paper's pair: the same model and search, with and without the temporal distance.
+
+    An agent with a cost of the user's gives a third arm, which keeps that cost.
+    """
+    if options_of(agent):
+        agent = agent.with_settings(**plain_options(agent))
+    if agent.settings.cost is None:
+        return {FLAT: agent.with_settings(weight=0), TEMPO: agent}
+    plain = agent.with_settings(cost=None)
+    return {FLAT: plain.with_settings(weight=0), TEMPO: plain, "your cost": agent}
+
+
+def options_of(agent: TempoAgent) -> list[str]:
+    """Those of our options that it has on."""
+    chosen = agent.settings.plain()
+    return [name for name in OPTIONS if chosen.get(name)]
+
+
+def plain_options(agent: TempoAgent) -> dict[str, Any]:
+    """The settings that turn those off."""
+    return {name: OPTIONS[name] for name in options_of(agent)}
 
 
 def our_arm(agent: TempoAgent, **options: bool) -> dict[str, Agent]:
     """TEMPO with the options that the paper lacks, if any is on."""
     name = " + ".join(option for option, on in options.items() if on)
-    return {f"{name} (ours)": agent.with_settings(**options)} if name else {}
+    return (
+        {f"{name} (ours)": agent.with_settings(**{one: True for one in options if options[one]})}
+        if name
+        else {}
+    )
+
+
+class WrongGoal:
+    """A control: the agent is shown the next window's goal, and scored on its own."""
+
+    shown_window = 1  # after its own
+
+    def __init__(self, agent: TempoAgent) -> None:
+        self.agent, self.env_kwargs, self.act, self.reset = agent, agent.env_kwargs, agent.act, agent.reset
+
+
+def control_arms(name: str, agent: TempoAgent) -> dict[str, Agent]:
+    """For an arm with a prior, the three that say where its success comes from."""
+    name = name.removesuffix(" (ours)")
+    return {
+        f"{name}, wrong goal (ours)": WrongGoal(agent.with_settings()),
+        f"{name}, no search (ours)": agent.with_settings(rollouts=0),
+        f"{name}, flat cost (ours)": agent.with_settings(weight=0),
+    }
 
 
 def under_lewm_protocol(agent: TempoAgent, task: str) -> TempoAgent:
     """Appendix A's two settings in which LeWM's own evaluation differs from the paper's."""
     if task == "TwoRoom":
-        if not isinstance(agent.world_model, FullWorldModel):
+        if not getattr(agent.world_model, "reads_short_history", False):
             raise InputError("LeWM's protocol plans from one frame here, which takes --size full.")
         model = copy.copy(agent.world_model)
         model.context_length = 1
@@ -96,18 +138,27 @@ def shared_frame_stride(arms: Mapping[str, Agent], keywords: Mapping[str, Any]) 
 
 def describe_arm(agent: Agent) -> dict[str, Any]:
     """`ours` says that hashes and settings pin the arm down, so its unfinished work can be reused."""
+    if isinstance(agent, WrongGoal):
+        return {**describe_arm(agent.agent), "class": code_name(agent)}
     if not isinstance(agent, TempoAgent):
-        return {"class": _name_of(agent), "ours": False}
-    code = {name: _name_of(part) for name in ("cost", "solver") if (part := getattr(agent.settings, name))}
-    guide, encoder = agent.settings.route and agent.parts.guide, agent.settings.adapt and agent.parts.encoder
+        return {"class": code_name(agent), "ours": False}
+    code = {name: code_name(part) for name, part in agent.settings.own.items()}
+    prior = agent.settings.needs_prior and agent.parts.prior
+    guide, encoder = (
+        (agent.settings.route or agent.settings.subgoals == "route") and agent.parts.guide,
+        agent.settings.adapt and agent.parts.encoder,
+    )
     return {
-        "class": _name_of(agent),
-        "ours": type(agent) is TempoAgent and agent.size != "custom" and not code,
+        "class": code_name(agent),
+        "ours": type(agent) is TempoAgent and CUSTOM not in (agent.size, name_of(agent.metric)) and not code,
         "model": agent.name,
         "size": agent.size,
         "device": str(agent.device),
         "world_model_sha256": weights_hash(agent.world_model),
         "metric_sha256": weights_hash(agent.metric),
+        "metric": code_name(agent.metric) if name_of(agent.metric) == CUSTOM else name_of(agent.metric),
+        "metric_settings": agent.parts.metric_settings.plain(),
+        "prior_sha256": weights_hash(prior.network) if prior else None,
         "guide_sha256": tensors_hash(guide.tensors()) if guide else None,
         "tuned_encoder_sha256": weights_hash(encoder.model) if encoder else None,
         "context_length": agent.world_model.context_length,
@@ -124,9 +175,7 @@ def describe_learning(learner: TempoAgent, before: Mapping[str, Any]) -> dict[st
     episodes = {
         name: learner.provenance.get(name, 0) - known.get(name, 0) for name in learner.learning.counts
     }
-    return {**episodes, **{name: after[name] for name in ("guide_sha256", "tuned_encoder_sha256")}}
-
-
-def _name_of(thing: Any) -> str:
-    named = thing if hasattr(thing, "__qualname__") else type(thing)
-    return f"{named.__module__}.{named.__qualname__}"
+    return {
+        **episodes,
+        **{name: after[name] for name in ("guide_sha256", "tuned_encoder_sha256", "prior_sha256")},
+    }

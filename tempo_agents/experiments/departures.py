@@ -6,15 +6,21 @@ from typing import Any
 from tempo_agents.experiments.arms import FLAT
 from tempo_agents.experiments.online import ROUND_EPISODES, ROUNDS
 from tempo_agents.experiments.overlap import VERDICTS
-from tempo_agents.planning.settings import SearchSettings
+from tempo_agents.metric import MetricSettings
+from tempo_agents.metric.registry import PAPERS
+from tempo_agents.planning.settings import SearchSettings, Settings
 from tempo_agents.world_models.recipe import Recipe
+from tempo_agents.world_models.training.augmentation import SHIFTS_SEEN
 from tempo_envs.recorded import LIKE_FRAMES
 from tempo_envs.registry import BUILT_IN
 
 Record = Mapping[str, Any]
 _OPTIONS = {
-    "route": "it aims at waypoints from recorded episodes, and clips those plans' candidates",
+    "route": "it aims at subgoals from recorded episodes, and clamps those plans' candidates",
     "adapt": "it may tune a copy of its encoder on its own episodes",
+    "prior": "it searches among the rollouts of an action prior, and plans again after each block",
+    "subgoals": "it aims at subgoals",
+    "clamp": "its model sees candidates clamped to the action bounds",
 }
 
 
@@ -44,6 +50,16 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
         yield "Objective: PLDM without appendix D's projector loss, which the paper does not define."
     if (sigreg := train.get("loss_weights", {}).get("sigreg")) not in (None, Recipe.sigreg_weight):
         yield f"Objective: SIGReg has weight {sigreg:g}; LeWM has {Recipe.sigreg_weight}."
+    if train.get("objective") == "lewm-idm":
+        yield "Objective: lewm-idm, which is ours: LeWM's, with actions also predicted from pairs of latents."
+    if train.get("augment"):
+        for shift in sorted({one["settings"]["shift"] for one in conditions} & set(SHIFTS_SEEN)):
+            yield f"Seen shift: {arm['model']} trained on augmentations of the same family as {shift}."
+        yield "Training: frames were augmented with random colours and blur; the paper's are not."
+    if arm["metric"] != PAPERS:
+        yield f"Arm {arm_name}: its distance is {arm['metric']}, not the paper's F_phi."
+    for name, value in sorted(arm["metric_settings"].items() - MetricSettings().plain().items()):
+        yield f"Distance: {name}={value}; the paper has {getattr(MetricSettings, name)}."
     if train.get("keypoint_noise"):
         yield "Training: noise was added to the encoder's keypoints; the paper's encoder has none."
     if train.get("subtract_scenery"):
@@ -71,8 +87,11 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
     paper = {**SearchSettings().plain(), "kappa": 25, "max_gap": 75, "context_length": 3}
     ours = {**arm["settings"], **{name: arm[name] for name in ("kappa", "max_gap", "context_length")}}
     for option, what in _OPTIONS.items():
-        if ours.pop(option, False):
+        if ours.get(option) and ours.pop(option):
             yield f"Arm {arm_name}: {what}. That is ours, and not in the paper."
+    for name in ("rollouts", "refinements", *_OPTIONS):
+        if (value := ours.pop(name, None)) is not None and value != getattr(Settings, name):
+            yield f"Arm {arm_name}: {name}={value}."
     for name, value in ours.items():
         if name != "seed" and value != paper.get(name) and (arm_name, name, value) != (FLAT, "weight", 0):
             yield f"Planner: {name}={value}" + (f"; the paper has {paper[name]}." if name in paper else ".")

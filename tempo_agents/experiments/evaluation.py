@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from importlib.metadata import version
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,6 @@ import torch
 from tqdm import tqdm
 
 from tempo_agents.agent import TempoAgent
-from tempo_agents.experiments.animation import write_gif
 from tempo_agents.experiments.arms import (
     FLAT,
     check_arms,
@@ -26,21 +24,23 @@ from tempo_agents.experiments.arms import (
 )
 from tempo_agents.experiments.conditions import Condition, label_of
 from tempo_agents.experiments.departures import list_departures
-from tempo_agents.experiments.floor_plan import FloorPlan
 from tempo_agents.experiments.floors import DO_NOTHING, FLOORS, RANDOM, DoNothing, UniformRandom
 from tempo_agents.experiments.online import learn_online
 from tempo_agents.experiments.overlap import overlaps
-from tempo_agents.experiments.reports import write_reports
+from tempo_agents.experiments.reporting.animation import write_gif
+from tempo_agents.experiments.reporting.floor_plan import FloorPlan
+from tempo_agents.experiments.reporting.reports import write_reports
 from tempo_agents.experiments.results import FORMAT, FORMAT_VERSION, RESULT_FOLDER, Results
 from tempo_agents.experiments.rollouts import Agent, Rollout, roll_out
 from tempo_agents.world_models.protocol import weights_hash
 from tempo_datasets.errors import InputError, require_whole
 from tempo_datasets.files import PathLike, atomic, digest, require_free, resumable, write_json
+from tempo_datasets.source import library_version
 from tempo_envs.batch import EnvBatch
 from tempo_envs.registry import BUILT_IN, resolve
 
 MAX_WINDOWS, MAX_ENVS, MAX_GIF_WINDOWS = 100_000, 1000, 20
-_PACKAGES = ("tempo-agents", "torch", "numpy", "gymnasium", "stable-worldmodel")
+_PACKAGES = ("tempo-agents", "torch", "numpy", "gymnasium", "stable-worldmodel", "mujoco")
 
 
 def evaluate(
@@ -126,7 +126,10 @@ class Run:
             )
         arms = json.loads(json.dumps({name: describe_arm(agent) for name, agent in self.arms.items()}))
         job = {
-            "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+            "versions": {
+                "python": platform.python_version(),
+                **{name: library_version(name) for name in _PACKAGES},
+            },
             "online_rounds": int(self.online_rounds),
             "adapt_rounds": int(self.adapt_rounds),
             "arms": arms,
@@ -215,7 +218,7 @@ class Run:
         agent = self.arms[name]
         if not (isinstance(agent, TempoAgent) and condition.settings["shift"]):
             return agent
-        learns = agent.settings.weight or agent.settings.route or agent.settings.adapt
+        learns = agent.settings.weight or agent.learning.counts[1:]
         if not (learns and (rounds := self.online_rounds or self.adapt_rounds * agent.settings.adapt)):
             return agent
         learner = agent.with_settings()

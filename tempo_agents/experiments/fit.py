@@ -17,18 +17,21 @@ from tempo_agents.agent import TempoAgent
 from tempo_agents.devices import pick_device
 from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.online import ROUND_EPISODES, ROUNDS, learn_online, loss_logger
+from tempo_agents.metric import MetricSettings
 from tempo_agents.metric.learner import OFFLINE_STEPS
+from tempo_agents.metric.registry import PAPERS, Choice, require_metric
 from tempo_agents.planning.settings import SearchSettings, Settings
-from tempo_agents.pretrained.fitting import fit_offline
+from tempo_agents.pretrained.fitting import PRIOR_STEPS_A_STEP, fit_offline
 from tempo_agents.pretrained.loading import episodes_for
 from tempo_agents.pretrained.sources import read_source
-from tempo_agents.pretrained.storage import Stored, write_agent
+from tempo_agents.pretrained.storage import WORLD_MODEL_ALONE, Stored, code_name, write_agent
 from tempo_agents.world_models import WorldModel
 from tempo_agents.world_models.checkpoints import MODEL_FOLDER
 from tempo_agents.world_models.protocol import FrozenModel, weights_hash
 from tempo_datasets import InputError, Source
 from tempo_datasets.errors import require_whole
 from tempo_datasets.files import PathLike, atomic, require_free, resumable
+from tempo_datasets.source import source_key_of
 from tempo_envs.registry import resolve
 
 logger = logging.getLogger(__name__)
@@ -36,7 +39,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Schedule:
-    """The defaults are the paper's."""
+    """How long each part of an agent is fitted. The defaults for the distance are the paper's."""
 
     offline_steps: int = OFFLINE_STEPS
     """Gradient steps on the recorded episodes."""
@@ -52,6 +55,8 @@ class Schedule:
     """The most steps that the distance is calibrated to."""
     frames: int | None = None
     """About the most recorded frames to encode. By default all, and 10,000 for a full-size model."""
+    prior_steps: int | None = None
+    """Gradient steps on the action prior. By default twice the offline steps, and 0 leaves the prior out."""
 
     def __post_init__(self) -> None:
         require_whole(0, offline_steps=self.offline_steps, online_rounds=self.online_rounds)
@@ -70,14 +75,17 @@ def fit_agent(
     device: str = "auto",
     overwrite: bool = False,
     provenance: Mapping[str, Any] | None = None,
+    metric: Choice = PAPERS,
+    metric_settings: MetricSettings | None = None,
 ) -> TempoAgent:
-    """Fit F_phi to a world model, or to the one of a name or folder, and save it. A killed run resumes.
+    """Fit a distance and a prior to a world model, or to that of a name or folder. A killed run resumes.
 
     A full-size model needs no `dataset`: its episodes are then simulated on the spot. With no `task` it is
     the model's or the data's. Where there is none, or the model has no predictor, no online rounds run.
     """
     out, schedule = Path(out), schedule or Schedule()
     settings = Settings(**(search or SearchSettings()).plain())
+    require_metric(metric)
     require_free(out, overwrite, MODEL_FOLDER)
     if task is not None and ((scenario := resolve(task)).variant or scenario.shift):
         raise InputError(
@@ -85,24 +93,31 @@ def fit_agent(
             "`tempo shifts --learn-online` lets it learn under a shift."
         )
     if isinstance(model, str | os.PathLike):
-        stored = read_source(model, size, task, dataset is not None)
+        stored = read_source(model, size, task, dataset is not None, metric=WORLD_MODEL_ALONE)
     else:
         stored = Stored(model, {}, settings, None)
     episodes = episodes_for(str(model), stored, dataset, task)
     data = episodes.describe()
     task = task or stored.provenance.get("task") or data.get("task")
-    if task is None or getattr(stored.world_model, "action_dim", None) == 0:
+    frozen = FrozenModel(stored.world_model, pick_device(device))
+    if schedule.prior_steps is None:
+        schedule = replace(schedule, prior_steps=PRIOR_STEPS_A_STEP * schedule.offline_steps)
+    if task is None or not frozen.can_plan:
         schedule = replace(schedule, online_rounds=0)
     name = task and resolve(task).task.name
     if task and schedule.offset is None:
         schedule = replace(schedule, offset=resolve(task).task.far_offset)
     if task and schedule.online_rounds:
         Condition.of(task, {"goal_offset": schedule.offset})  # fail now, not after the offline stage
-    frozen, env_id = (
-        FrozenModel(stored.world_model, pick_device(device)),
-        resolve(task).env_id if task else "",
-    )
-    job = {"model": weights_hash(frozen.model), "data": data, "env": env_id}
+    env_id, metric_settings = resolve(task).env_id if task else "", metric_settings or MetricSettings()
+    own = [part for part in (frozen.model, metric) if not isinstance(part, str)]
+    job = {
+        "weights": [weights_hash(part) for part in own],
+        "code": [[code_name(part), source_key_of(part.__module__)] for part in own],
+        "metric": [isinstance(metric, str) and metric, metric_settings.plain()],
+        "data": data,
+        "env": [env_id, task and resolve(task).task.source],
+    }
 
     with resumable(out, {**job, **asdict(schedule), **settings.plain()}) as work:
         with SummaryWriter(work / "tensorboard") as board:
@@ -115,6 +130,9 @@ def fit_agent(
                 frames=schedule.frames,
                 seed=settings.seed,
                 on_step=loss_logger(board, "offline"),
+                metric=metric,
+                metric_settings=metric_settings,
+                prior_steps=schedule.prior_steps or None,
             )
             record = {
                 **asdict(schedule),
@@ -122,9 +140,14 @@ def fit_agent(
                 "online_rounds": schedule.online_rounds,
                 **(provenance or {}),
             }
-            history = {"task": name, "train": stored.provenance.get("train", {}), "fit": record}
+            history = {
+                **parts.provenance,
+                "task": name,
+                "train": stored.provenance.get("train", {}),
+                "fit": record,
+            }
             agent = TempoAgent(replace(parts, provenance=history), settings, frozen.device, str(out))
-            if agent.size != "compact" and schedule.online_rounds:
+            if frozen.is_large and schedule.online_rounds:
                 _say_how_long(agent, schedule)
             record["round_success"] = learn_online(
                 agent,
@@ -142,7 +165,7 @@ def fit_agent(
 
 
 def _say_how_long(agent: TempoAgent, schedule: Schedule) -> None:
-    size, began = agent.env_kwargs["image_size"], time.perf_counter()
+    size, began = agent.env_kwargs.get("image_size", 224), time.perf_counter()
     agent.plan(*np.zeros((2, size, size, 3), np.uint8))
     plans = 2 * (schedule.offset or 0) / (agent.settings.execute * agent.world_model.action_block)
     seconds = (time.perf_counter() - began) * plans * schedule.online_rounds * schedule.round_episodes

@@ -29,8 +29,10 @@ class Rollout(TypedDict):
 def roll_out(
     agent: Agent, envs: EnvBatch, windows: Sequence[int], frame_stride: int | None = None
 ) -> list[Rollout]:
+    later = getattr(agent, "shown_window", 0)
+    others = envs.reset([window + later for window in windows], frame_stride) if later else None
     starts = envs.reset(windows, frame_stride)
-    frames, goals = np.stack([start.frame for start in starts]), np.stack([start.goal for start in starts])
+    frames, goals = np.stack([one.frame for one in starts]), np.stack([one.goal for one in others or starts])
     rollouts = [Rollout(success=False, actions=[], window=start.window) for start in starts]
     done = np.zeros(len(windows), dtype=bool)
     takes_done = "done" in inspect.signature(agent.act).parameters

@@ -1,4 +1,4 @@
-"""Encoded episodes, and the same-episode pairs that F_phi learns from."""
+"""Encoded episodes, and the same-episode pairs that a distance learns from."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ OWN_CAPACITY = 100_000
 
 
 class Track(NamedTuple):
-    """One episode's latents, `(T, D)` on the CPU, `stride` steps apart."""
+    """A latent trajectory: one episode's latents, `(T, D)` on the CPU, `stride` steps apart."""
 
     latents: Tensor
     stride: int
@@ -27,7 +27,7 @@ class Pairs(NamedTuple):
 
 
 class LatentBuffer:
-    """Expert episodes, which stay, and the agent's own, of which the newest `capacity` latents stay."""
+    """A replay buffer of the expert's episodes, and of the newest `capacity` latents of the agent's own."""
 
     def __init__(self, expert: Sequence[Track] = (), capacity: int = OWN_CAPACITY) -> None:
         require_whole(2, capacity=capacity)
@@ -37,6 +37,7 @@ class LatentBuffer:
         self._pools: dict[str, _Pool] = {}
 
     def add(self, track: Track) -> None:
+        """Keep one of the agent's own episodes, and drop the oldest if there is no room."""
         if len(track.latents) < 2:
             return
         self.own.append(Track(track.latents[-self.capacity :], track.stride))

@@ -2,5 +2,10 @@
 
 from tempo_agents.planning.cem import CEM, Solver
 from tempo_agents.planning.costs import Cost, TempoCost
+from tempo_agents.planning.icem import ICEM
+from tempo_agents.planning.problem import Problem, Search
+from tempo_agents.planning.settings import Settings
 
-__all__ = ["CEM", "Cost", "Solver", "TempoCost"]
+FastCEM = ICEM
+
+__all__ = ["CEM", "ICEM", "Cost", "FastCEM", "Problem", "Search", "Settings", "Solver", "TempoCost"]

@@ -15,6 +15,8 @@ MAX_SAMPLES = 100_000
 
 
 class Solver(Protocol):
+    """An optimiser that sees a function from candidate plans to costs, and nothing else."""
+
     def __call__(
         self, score: Score, mean: Tensor, generators: Sequence[torch.Generator], bounds: Bounds | None, /
     ) -> Tensor:
@@ -29,6 +31,8 @@ def draw_noise(shape: Sequence[int], generators: Sequence[torch.Generator], devi
 
 @dataclass(frozen=True)
 class CEM:
+    """The cross-entropy method: draw plans from a Gaussian, refit it to the best, and return its mean."""
+
     samples: int = 300
     iterations: int = 30
     elites: int = 30

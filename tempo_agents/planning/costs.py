@@ -1,21 +1,27 @@
-"""Equations 2 and 5."""
+"""The costs that rank candidate plans: equations 2 and 5, or one of the user's."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
-from tempo_agents.metric import TemporalMetric
+from tempo_agents.metric.protocol import squared_distance
 
 
 class Cost(Protocol):
+    """A function that gives each candidate plan a number. The search keeps the lowest."""
+
     def __call__(self, path: Tensor, candidates: Tensor, goal: Tensor, /) -> Tensor:
         """`(B, S, H, D)` latents, `(B, S, H, A)` actions in the env's units and `(B, D)` to `(B, S)`."""
 
 
 @dataclass(frozen=True)
 class TempoCost:
-    metric: TemporalMetric
+    """The paper's cost: a blend of the squared latent and learned distances from a plan's end to the goal."""
+
+    metric: Any
     weight: float = 0.5
     running_weight: float = 0.0
     action_weight: float = 0.0
@@ -24,10 +30,31 @@ class TempoCost:
         end, goal = path[:, :, -1], goal[:, None]
         cost = (end - goal).square().sum(-1)
         if self.weight:
-            temporal = (self.metric(end) - self.metric(goal)).square().sum(-1)
+            temporal = squared_distance(self.metric, end, goal)
             cost = (1 - self.weight) * cost + self.weight * self.metric.displacement.square() * temporal
         if self.running_weight:
             cost = cost + self.running_weight * (path[:, :, :-1] - goal[:, None]).square().sum((-2, -1))
         if self.action_weight:
             cost = cost + self.action_weight * candidates.square().sum((-2, -1))
         return cost
+
+
+class Redirected(nn.Module):
+    """A user's cost, in which calls to the metrics that `metric` was copied from use `metric`'s weights.
+
+    A cost may reach the metric through a closure or a global, so no copy of the cost could do this.
+    """
+
+    def __init__(self, cost: Cost, metric: nn.Module, originals: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.originals = nn.ModuleList(originals)
+        self._held = cost, metric  # in a tuple, so that neither becomes a submodule
+
+    def forward(self, path: Tensor, candidates: Tensor, goal: Tensor) -> Tensor:
+        return self._held[0](path, candidates, goal)
+
+    def cost(self, path: Tensor, candidates: Tensor, goal: Tensor) -> Tensor:
+        present = self._held[1].state_dict()
+        places = range(len(self.originals))
+        swapped = {f"originals.{place}.{name}": one for place in places for name, one in present.items()}
+        return torch.func.functional_call(self, swapped, (path, candidates, goal), tie_weights=False)

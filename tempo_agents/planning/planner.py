@@ -1,95 +1,68 @@
-"""Equations 6 and 7 for a batch of episodes: roll candidates out, score them, keep the best plan."""
+"""Setting a search its problems: episodes are grouped, stacked and padded, and what comes back is checked."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tempo_agents.adaptation import TunedEncoder
 from tempo_agents.planning.costs import Cost
 from tempo_agents.planning.episode import EpisodeMemory
+from tempo_agents.planning.problem import Problem, Search
 from tempo_agents.planning.settings import Settings
-from tempo_agents.world_models.large import LargeModel
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.errors import InputError
 
-# Kernels round differently at different shapes, and CEM amplifies that. So the model only ever sees this
-# many envs, padded if need be, and a plan cannot depend on what else is in the batch.
-CHUNK = {"cpu": 1, "cuda": 16, "mps": 16}
-LARGE_MODEL_CHUNK = {"cpu": 1, "cuda": 4, "mps": 1}  # padding costs far more here
-T = TypeVar("T")
-
 
 class Planner:
-    def __init__(self, model: FrozenModel, actions: ActionStats, cost: Cost, settings: Settings) -> None:
-        self._model, self._cost, self._settings = model, cost, settings
+    """Runs a search for any number of episodes, so that no plan depends on what else is in the batch."""
+
+    def __init__(self, model: FrozenModel, actions: ActionStats, settings: Settings) -> None:
+        self._model, self._settings = model, settings
         self._action_dim = len(actions.mean)
-        self._solver = settings.solver or settings.search(actions)
         self._mean, self._std, self._low, self._high = (
             torch.tensor(values, dtype=torch.float32, device=model.device).repeat(model.model.action_block)
             for values in (actions.mean, actions.std, actions.low, actions.high)
         )
-        self.tuned: TunedEncoder | None = None
-
-    def encode(self, frames: Sequence[np.ndarray], goals: bool = False) -> list[Tensor]:
-        model = self._model
-        if frames and self.tuned and (self.tuned.reads_goals or not goals):
-            model = FrozenModel(self.tuned.model, model.device)
-        return [
-            latent for chunk, real in self._chunks(frames) for latent in model.encode(np.stack(chunk))[:real]
-        ]
-
-    def observe(self, episodes: Sequence[EpisodeMemory], frames: Sequence[np.ndarray]) -> None:
-        for episode, latent in zip(episodes, self.encode(frames), strict=True):
-            episode.observe(latent, self._model.model.context_length, len(self._mean))
 
     @torch.no_grad()
-    def plan(self, episodes: Sequence[EpisodeMemory]) -> list[np.ndarray]:
-        """Each episode's next `(horizon * action_block, A)` actions, within the bounds."""
+    def plan(self, search: Search, cost: Cost, episodes: Sequence[EpisodeMemory]) -> list[np.ndarray]:
+        """Each episode's next `(steps, action_dim)` actions toward its target, within the bounds."""
         plans: dict[EpisodeMemory, np.ndarray] = {}
-        groups: dict[tuple[int, bool], list[EpisodeMemory]] = {}
-        for episode in episodes:
-            groups.setdefault((self._history(episode), episode.leg is None), []).append(episode)
-        for chunk, real in (chunk for kind in sorted(groups) for chunk in self._chunks(groups[kind])):
-            best = self._search(chunk, real)[:real]
-            for episode, plan in zip(chunk, best, strict=False):
-                rest = plan[self._settings.execute :]
-                episode.warm_start = torch.cat([rest, torch.zeros_like(plan[len(rest) :])])
-            actions = (best * self._std + self._mean).clamp(self._low, self._high)
-            plans.update(zip(chunk, actions.reshape(real, -1, self._action_dim).cpu().numpy(), strict=False))
+        for chunk, real in self._chunks(episodes):
+            # Read after the search, so that a GPU never waits.
+            undefined = self._mean.new_zeros((), dtype=torch.bool)
+            found = torch.as_tensor(
+                search(self._problem(cost, chunk, real, undefined)), device=self._mean.device
+            )
+            if undefined:
+                raise InputError("A plan's cost is NaN. Check the world model's rollout and the cost.")
+            if found.shape[::2] != (len(chunk), len(self._mean)) or found.ndim != 3 or not found.shape[1]:
+                expected = len(chunk), self._settings.horizon, len(self._mean)
+                raise InputError(f"A search must return (B, H, A) = {expected}, got {tuple(found.shape)}.")
+            actions = found[:real].float().clamp(self._low, self._high).reshape(real, -1, self._action_dim)
+            plans.update(zip(chunk, actions.cpu().numpy(), strict=False))
         return [plans[episode] for episode in episodes]
 
-    def _history(self, episode: EpisodeMemory) -> int:
-        """How many frames the model is given. Unless it can do with fewer, the first is repeated."""
-        model = self._model.model
-        if getattr(model, "reads_short_history", False):
-            return min(model.context_length, episode.step // model.action_block + 1)
-        return model.context_length
+    def _problem(
+        self, cost_to: Cost, episodes: Sequence[EpisodeMemory], real: int, undefined: Tensor
+    ) -> Problem:
+        """Episodes past the first `real` are padding. `undefined` is set if any cost is NaN."""
+        frames, clamp = self._kind(episodes[0])
+        context = torch.stack([torch.stack(episode.context[-frames:]) for episode in episodes])
+        blocks = torch.stack([torch.stack(episode.blocks[-frames:]) for episode in episodes])
+        target = torch.stack([episode.target for episode in episodes])
 
-    def _search(self, episodes: Sequence[EpisodeMemory], real: int) -> Tensor:
-        blank = self._mean.new_zeros(self._settings.horizon, len(self._mean))
-        context = torch.stack([torch.stack(episode.context) for episode in episodes])
-        past = torch.stack(
-            [torch.stack(one.past_blocks) if one.past_blocks else blank[:0] for one in episodes]
-        )
-        padding = context.shape[1] - self._history(episodes[0])
-        context, past = context[:, padding:], past[:, padding:]
-        goal = torch.stack([one.leg.aim if one.leg else one.goal_latent for one in episodes])
-        undefined = goal.new_zeros((), dtype=torch.bool)  # read after the search, so that a GPU never waits
+        def rollout(
+            candidates: Tensor, context: Tensor = context, past_actions: Tensor = blocks[:, 1:]
+        ) -> Tensor:
+            with torch.autocast(target.device.type, torch.bfloat16) if self._settings.bf16 else nullcontext():
+                return self._model.rollout(context, past_actions, candidates)
 
-        def score(standardised: Tensor) -> Tensor:
-            candidates = standardised * self._std + self._mean
-            if episodes[0].leg:
-                # Waypoints are timed by real moves, so the model may count on no faster ones. The search
-                # keeps the unclipped candidates, which lets its mean reach full speed.
-                candidates = candidates.clamp(self._low, self._high)
-            with torch.autocast(goal.device.type, torch.bfloat16) if self._settings.bf16 else nullcontext():
-                path = self._model.rollout(context, past, candidates)
-            costs = torch.as_tensor(self._cost(path, candidates, goal), device=goal.device)
+        def cost(path: Tensor, candidates: Tensor) -> Tensor:
+            costs = torch.as_tensor(cost_to(path, candidates, target), device=target.device)
             undefined.logical_or_(costs.isnan().any())
             if costs.shape != candidates.shape[:2]:
                 raise InputError(
@@ -97,23 +70,35 @@ class Planner:
                 )
             return costs
 
-        start = torch.stack([blank if one.warm_start is None else one.warm_start for one in episodes])
-        streams = [one.generator for one in episodes[:real]] + [torch.Generator() for _ in episodes[real:]]
-        bounds = (self._low - self._mean) / self._std, (self._high - self._mean) / self._std
-        best = self._solver(score, start, streams, bounds if self._settings.clip else None)
-        if undefined:
-            raise InputError("A plan's cost is NaN. Check the world model's rollout and the cost.")
-        if best.shape != start.shape:
-            raise InputError(
-                f"A solver must return (B, H, A) = {tuple(start.shape)}, got {tuple(best.shape)}."
-            )
-        return best
+        return Problem(
+            context=context,
+            past_actions=blocks[:, 1:],
+            target=target,
+            bounds=(self._low, self._high),
+            rollout=rollout,
+            cost=cost,
+            horizon=self._settings.horizon,
+            action_dim=self._action_dim,
+            mean=self._mean,
+            std=self._std,
+            last_action=blocks[:, -1],
+            clamp=clamp,
+            generators=[one.generator for one in episodes[:real]]
+            + [torch.Generator() for _ in episodes[real:]],
+            memory=[one.search_memory for one in episodes[:real]] + [{} for _ in episodes[real:]],
+        )
 
-    def _chunks(self, items: Sequence[T]) -> Iterator[tuple[list[T], int]]:
-        """Chunks padded with their last item, each with the number of real items in it."""
-        size = (LARGE_MODEL_CHUNK if isinstance(self._model.model, LargeModel) else CHUNK)[
-            self._model.device.type
-        ]
-        for first in range(0, len(items), size):
-            chunk = list(items[first : first + size])
-            yield chunk + chunk[-1:] * (size - len(chunk)), len(chunk)
+    def _kind(self, episode: EpisodeMemory) -> tuple[int, bool]:
+        """How many frames the model is given, and whether it sees candidates clamped to the bounds."""
+        model, clamp = self._model.model, self._settings.clamp
+        seen = (
+            episode.step // model.action_block + 1
+            if self._model.reads_short_history
+            else model.context_length
+        )
+        # A route's subgoals are timed by real moves, so the model may count on no faster ones.
+        return min(model.context_length, seen), bool(episode.path) if clamp is None else clamp
+
+    def _chunks(self, episodes: Sequence[EpisodeMemory]) -> Iterator[tuple[list[EpisodeMemory], int]]:
+        for kind in sorted(set(map(self._kind, episodes))):
+            yield from self._model.chunks([one for one in episodes if self._kind(one) == kind])

@@ -1,29 +1,27 @@
-"""The offline stage: encode the training episodes once, then fit F_phi to them."""
+"""From a world model and episodes to an agent's parts: encode the episodes once, then fit each part."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
-import torch
 from gymnasium.spaces import Box
-from tqdm import tqdm
 
-from tempo_agents.metric import LatentBuffer, MetricLearner, TemporalMetric
-from tempo_agents.metric.buffer import median_displacement
+from tempo_agents.metric import MetricSettings
 from tempo_agents.metric.learner import OFFLINE_STEPS
-from tempo_agents.metric.temporal import COMPONENTS, WIDEST_LATENT
-from tempo_agents.planning.guides import build_guide
+from tempo_agents.metric.offline import fit_metric
+from tempo_agents.metric.registry import PAPERS, Choice, require_metric
 from tempo_agents.pretrained.episodes import Simulated, encode_some
 from tempo_agents.pretrained.parts import Parts
-from tempo_agents.world_models.large import LargeModel
+from tempo_agents.prior.hindsight import Hindsight
+from tempo_agents.prior.training import fit_prior
+from tempo_agents.subgoals.guides import build_guide
 from tempo_agents.world_models.protocol import FrozenModel
-from tempo_agents.world_models.scaled import ScaledModel
 from tempo_datasets import Dataset, InputError
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.errors import require_whole
 from tempo_datasets.formats.arrays import Listed
 
 FULL_SIZE_FRAMES = 10_000  # what a laptop puts through the ViT in minutes
+PRIOR_STEPS_A_STEP = 2  # of the distance's offline steps
 
 
 def fit_offline(
@@ -37,22 +35,25 @@ def fit_offline(
     frames: int | None = None,
     seed: int = 0,
     on_step: Callable[[int, float], None] | None = None,
+    metric: Choice = PAPERS,
+    metric_settings: MetricSettings | None = None,
+    prior_steps: int | None = None,
 ) -> Parts:
-    """`frames` is about the most to encode: by default all, and `FULL_SIZE_FRAMES` for a full-size model."""
-    require_whole(0, steps=steps)
+    """`frames` is about the most to encode: by default all, and `FULL_SIZE_FRAMES` for a large model."""
+    require_metric(metric)
+    require_whole(0, steps=steps, prior_steps=prior_steps or 0)
     require_whole(1, kappa=kappa, max_gap=max_gap, frames=1 if frames is None else frames)
     if max_gap < kappa:
         raise InputError(f"max_gap={max_gap} must be at least kappa={kappa}.")
-    full = model.model if isinstance(model.model, LargeModel) else None
-    frames = frames or (FULL_SIZE_FRAMES if full else None)
+    frames = frames or (FULL_SIZE_FRAMES if model.is_large else None)
     if frames and (kappa % model.model.action_block):
         raise InputError(
             f"kappa must be a multiple of the model's block of {model.model.action_block} steps."
         )
-    axes = getattr(model.model, "action_dim", None)
-    if axes != 0 and isinstance(episodes, Dataset):
+    axes = model.action_dim
+    if model.can_plan and isinstance(episodes, Dataset):
         episodes.require("action")
-    if isinstance(model.model, ScaledModel) and axes not in (0, episodes.action_dim):
+    if hasattr(model.model, "standardise") and axes not in (None, 0, episodes.action_dim):
         raise InputError(
             f"The model takes actions of {axes} axes, and the episodes have {episodes.action_dim}. "
             "Give the task, the data and the scaler of its training."
@@ -60,30 +61,27 @@ def fit_offline(
     data, (tracks, actions) = episodes.describe(), encode_some(model, episodes, kappa, seed, frames)
     bounds = data.get("action_bounds") if action_space is None else [action_space.low, action_space.high]
     action_stats = ActionStats.of(np.concatenate(actions), bounds)
-    if full and axes:  # the search is in the scale that the model was trained in
-        if full.action_std.isnan().any():
-            full.set_scaler(action_stats.mean, action_stats.std)
-        mean, std = (one[: full.action_dim].tolist() for one in (full.action_mean, full.action_std))
-        action_stats = replace(action_stats, mean=mean, std=std)
+    if axes and hasattr(model.model, "search_scale"):
+        action_stats = model.model.search_scale(action_stats)
 
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        width = tracks[0].latents.shape[-1]
-        metric = TemporalMetric(width, kappa, max_gap, COMPONENTS if width > WIDEST_LATENT else None)
-        if metric.components:
-            metric.set_axes(torch.cat([track.latents for track in tracks]))
-        metric.to(model.device)
-    metric.displacement.fill_(median_displacement(tracks, kappa))
-    if not metric.displacement:
-        raise InputError(
-            f"The latent mostly does not move in {kappa} steps, which would give the temporal distance no "
-            "weight. The world model has collapsed, or the episodes stand still."
-        )
-    learner = MetricLearner(metric, LatentBuffer(tracks), seed)
-    learner.on_step = on_step
-    for _ in tqdm(range(steps), "fit", unit="step", disable=None, leave=False):
-        learner.learn(1)
+    metric_settings, block = metric_settings or MetricSettings(), model.model.action_block
+    fitted = fit_metric(
+        metric,
+        metric_settings,
+        tracks,
+        model.device,
+        kappa=kappa,
+        max_gap=max_gap,
+        steps=steps,
+        seed=seed,
+        on_step=on_step,
+    )
     fit = {"data": data, "episodes": len(tracks), "offline_steps": steps, "online_rounds": 0, "seed": seed}
     fit |= {"frames": frames, "held_out": not isinstance(episodes, Listed)}
-    guide = build_guide(tracks, model.model.action_block, metric.displacement.item(), seed)
-    return Parts(model.model, metric, action_stats, tracks, {"task": data.get("task"), "fit": fit}, guide)
+    history, prior = {"task": data.get("task"), "fit": fit}, None
+    if prior_steps is not None and model.can_plan:
+        standardised = [(one - action_stats.mean) / action_stats.std for one in actions]
+        prior = fit_prior(Hindsight.recorded(tracks, standardised, block), prior_steps, seed, model.device)
+        history["prior"] = {"data": data, "episodes": len(tracks), "steps": prior_steps, "seed": seed}
+    guide = build_guide(tracks, block, fitted.displacement.item(), seed)
+    return Parts(model.model, fitted, action_stats, tracks, history, guide, None, prior, metric_settings)

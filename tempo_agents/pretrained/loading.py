@@ -3,24 +3,26 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
 
+from tempo_agents.metric.registry import PAPERS, Choice
 from tempo_agents.planning.settings import Settings
 from tempo_agents.pretrained import fitting
 from tempo_agents.pretrained.episodes import Episodes, Simulated
 from tempo_agents.pretrained.parts import Parts
 from tempo_agents.pretrained.sources import read_source
-from tempo_agents.pretrained.storage import Stored, read_agent, write_agent
-from tempo_agents.world_models import FullWorldModel, WorldModel
-from tempo_agents.world_models.checkpoints import MODEL_FOLDER, BuiltIn, pack_world_model
-from tempo_agents.world_models.protocol import FrozenModel
+from tempo_agents.pretrained.storage import Stored, read_agent, restore_own, write_agent
+from tempo_agents.world_models import WorldModel
+from tempo_agents.world_models.checkpoints import MODEL_FOLDER, pack_world_model
+from tempo_agents.world_models.protocol import FrozenModel, image_size_of
+from tempo_agents.world_models.registry import fits_itself, size_of
 from tempo_datasets import Dataset, InputError
 from tempo_datasets.files import PathLike, atomic, digest
 from tempo_datasets.home import cache_folder
+from tempo_datasets.source import source_key
 from tempo_envs.registry import BUILT_IN
 from tempo_envs.task_data import open_for
 
@@ -33,11 +35,13 @@ def load_parts(
     task: str | None,
     dataset: Episodes | None,
     world_model: WorldModel | None,
+    metric: Choice | None,
     device: torch.device,
     settings: Mapping[str, Any],
 ) -> tuple[Parts, Settings]:
-    stored = read_source(source, size, task, dataset is not None, world_model)
+    stored = read_source(source, size, task, dataset is not None, world_model, metric)
     chosen = stored.settings.changed(**settings)
+    restore_own(source, stored, chosen)
     if stored.parts is not None:
         if dataset is not None:
             raise InputError(
@@ -46,9 +50,11 @@ def load_parts(
             )
         return stored.parts, chosen
     episodes = episodes_for(source, stored, dataset)
-    if isinstance(stored.world_model, FullWorldModel):
-        return _cached_fit(stored, episodes, device), chosen
-    return _fit(stored, episodes, device, chosen.seed), chosen
+    prior_steps = fitting.PRIOR_STEPS_A_STEP * fitting.OFFLINE_STEPS if chosen.needs_prior else None
+    wanted = {"metric": PAPERS if metric is None else metric, "prior_steps": prior_steps}
+    if fits_itself(size_of(stored.world_model)) and isinstance(wanted["metric"], str):
+        return _cached_fit(stored, episodes, device, wanted), chosen
+    return _fit(stored, episodes, device, seed=chosen.seed, **wanted), chosen
 
 
 def episodes_for(
@@ -58,25 +64,26 @@ def episodes_for(
     if dataset is not None:
         return opened_for(model, dataset, task or (trained_on if trained_on in BUILT_IN else None))
     task = task or trained_on
-    if not isinstance(model, FullWorldModel):
+    if not fits_itself(size_of(model)):
         raise InputError(f"{source} holds a world model alone. Run `tempo fit` on it, or pass dataset=.")
     if task is None:
         raise InputError(f"{source} holds a world model alone, of no known task. Pass task= or dataset=.")
-    return Simulated(task, model.config.image_size, model.action_block)
+    return Simulated(task, image_size_of(model) or 224, model.action_block)
 
 
 def opened_for(model: WorldModel, dataset: Episodes, task: str | None) -> Dataset:
-    size = model.config.image_size if isinstance(model, BuiltIn) else 224
-    return open_for(dataset, task, size, model.action_block)
+    return open_for(dataset, task, image_size_of(model) or 224, model.action_block)
 
 
-def _fit(stored: Stored, episodes: Dataset | Simulated, device: torch.device, seed: int) -> Parts:
-    parts = fitting.fit_offline(FrozenModel(stored.world_model, device), episodes, seed=seed)
+def _fit(stored: Stored, episodes: Dataset | Simulated, device: torch.device, **how: Any) -> Parts:
+    parts = fitting.fit_offline(FrozenModel(stored.world_model, device), episodes, **how)
     task = stored.provenance.get("task") or parts.provenance["task"]
     return replace(parts, provenance={**stored.provenance, **parts.provenance, "task": task})
 
 
-def _cached_fit(stored: Stored, episodes: Dataset | Simulated, device: torch.device) -> Parts:
+def _cached_fit(
+    stored: Stored, episodes: Dataset | Simulated, device: torch.device, wanted: Mapping[str, Any]
+) -> Parts:
     """The first caller fits, and others wait for it. All read the saved copy, so all get one agent.
 
     The planner's seed stays out of it, or a sweep over seeds would pay for a fit each time.
@@ -84,7 +91,7 @@ def _cached_fit(stored: Stored, episodes: Dataset | Simulated, device: torch.dev
     data, task = episodes.describe(), stored.provenance.get("task")
     if task is not None and data.get("task", task) != task:
         raise InputError(f"The data set is of {data['task']}, and the model of {task}. Give data of {task}.")
-    schedule = version("tempo-agents"), fitting.FULL_SIZE_FRAMES, fitting.OFFLINE_STEPS
+    schedule = source_key(), fitting.FULL_SIZE_FRAMES, fitting.OFFLINE_STEPS, wanted
     folder = (
         cache_folder("agents") / digest([pack_world_model(stored.world_model)[0], task, data, schedule])[:32]
     )
@@ -96,7 +103,7 @@ def _cached_fit(stored: Stored, episodes: Dataset | Simulated, device: torch.dev
         lock.acquire()
     try:
         if not folder.exists():
-            parts = _fit(stored, episodes, device, seed=0)
+            parts = _fit(stored, episodes, device, seed=0, **wanted)
             with atomic(folder, overwrite=False, folder=MODEL_FOLDER) as draft:
                 write_agent(draft, parts, Settings())
             logger.warning("The agent is kept in %s for later calls.", folder)

@@ -2,15 +2,17 @@
 
 from pathlib import Path
 
+from tempo_agents.pretrained.best import BEST
 from tempo_agents.pretrained.published import PUBLISHED
+from tempo_agents.world_models.recipe import OBJECTIVES
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import PathLike
 from tempo_envs.registry import BUILT_IN
 
 WEIGHTS = Path(__file__).parent / "weights"
 TASKS = tuple(name.lower() for name in BUILT_IN)
-MAKEABLE = tuple(f"{objective}/{task}" for task in TASKS for objective in ("lewm", "pldm"))
-NAMES = tuple(name for name in MAKEABLE if (WEIGHTS / name).is_dir())
+MAKEABLE = tuple(f"{objective}/{task}" for task in TASKS for objective in OBJECTIVES) + tuple(BEST)
+NAMES = tuple(name for name in MAKEABLE if (WEIGHTS / name).is_dir())  # with weights of their own
 
 
 def locate(name_or_folder: PathLike, size: str) -> Path:
@@ -20,6 +22,8 @@ def locate(name_or_folder: PathLike, size: str) -> Path:
             f"No full-size {name_or_folder} is published. Choose from: {', '.join(PUBLISHED)}, "
             "or train one with `tempo train --size full`."
         )
+    if name_or_folder in BEST:
+        return WEIGHTS / BEST[str(name_or_folder)].weights
     if name_or_folder in NAMES:
         return WEIGHTS / name_or_folder
     if name_or_folder in MAKEABLE:
@@ -29,6 +33,6 @@ def locate(name_or_folder: PathLike, size: str) -> Path:
         )
     if not Path(name_or_folder).exists():
         raise InputError(
-            f"Unknown model {str(name_or_folder)!r}. Choose from: {', '.join(NAMES)}, or give a folder."
+            f"Unknown model {str(name_or_folder)!r}. Choose from: {', '.join([*NAMES, *BEST])}, or give a folder."
         )
     return Path(name_or_folder)

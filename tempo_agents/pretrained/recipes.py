@@ -39,6 +39,12 @@ _RECIPES = {
     "RoboCasaPickPlace": Recipe(model_image_size=64),
     "RoboCasaNav": Recipe(model_image_size=64),
 }
+IDM = "lewm-idm"
+_IDM = Recipe(IDM, batch_size=48, sigreg_weight=0.03, augment=True, rollout_steps=3000)
+_IDM_AT_64 = replace(
+    _IDM, steps=3500, model_image_size=64, encoder="deep", predictor_width=256, rollout_steps=5000
+)
+_IDM_RECIPES = dict.fromkeys(("AntUMaze", "Cube", "Scene", "RoboCasaPickPlace", "RoboCasaNav"), _IDM_AT_64)
 _OF_ONE_AGENT: dict[tuple[str, str], dict[str, Any]] = {
     ("lewm", "PointMazeLarge"): {"subtract_scenery": True}
 }
@@ -54,6 +60,8 @@ def collection_for(task: str) -> Collection:
 
 
 def recipe_for(task: str, objective: str = "lewm") -> Recipe:
+    if objective == IDM:
+        return _IDM_RECIPES.get(task, _IDM)
     return replace(
         _RECIPES.get(task, Recipe()), objective=objective, **_OF_ONE_AGENT.get((objective, task), {})
     )

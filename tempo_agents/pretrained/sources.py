@@ -5,11 +5,15 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from tempo_agents.metric.registry import Choice
 from tempo_agents.planning.settings import Settings
+from tempo_agents.pretrained.best import BEST
 from tempo_agents.pretrained.names import MAKEABLE, locate
 from tempo_agents.pretrained.published import PUBLISHED, download
 from tempo_agents.pretrained.storage import Stored, read_agent
-from tempo_agents.world_models import FullWorldModel, WorldModel, checkpoints, foreign
+from tempo_agents.world_models import FullWorldModel, WorldModel, checkpoints
+from tempo_agents.world_models.full import swm_checkpoint
+from tempo_agents.world_models.registry import KINDS, size_of
 from tempo_datasets.errors import InputError, require_choice
 from tempo_datasets.files import PathLike, file_digest, read_record
 from tempo_envs.registry import resolve
@@ -19,18 +23,25 @@ SCALER_FILE = "action-stats.json"
 
 
 def read_source(
-    source: PathLike, size: str, task: str | None, has_dataset: bool, world_model: WorldModel | None = None
+    source: PathLike,
+    size: str,
+    task: str | None,
+    has_dataset: bool,
+    world_model: WorldModel | None = None,
+    metric: Choice | None = None,
 ) -> Stored:
     """`size` chooses between a name's two models. A path needs none."""
     require_choice("size", size, ["compact", "full"])
     path = download(str(source)) if size == "full" and source in PUBLISHED else locate(source, size)
     if not is_foreign(path):
-        stored = read_agent(path, world_model)
+        stored = read_agent(path, world_model, metric)
+        if source in BEST:
+            stored = stored._replace(settings=stored.settings.changed(**BEST[str(source)].settings))
     elif world_model is None:
-        stored = _read_foreign(foreign.find_weights(path), task, has_dataset)
+        stored = _read_foreign(swm_checkpoint.find_weights(path), task, has_dataset)
     else:
         raise InputError(f"{source} is a world model itself, so leave out world_model=.")
-    if size == "full" and (found := checkpoints.size_of(stored.world_model)) != size:
+    if size == "full" and (found := size_of(stored.world_model)) != size:
         raise InputError(f"{source} holds a {found} model, not a full-size one. Leave out the size.")
     trained_on = stored.provenance.get("task")
     if task is not None and trained_on not in (None, resolve(task).task.name):
@@ -46,7 +57,7 @@ def size_at(source: str | None, size: str) -> str:
         return "full"
     record = _record_at(path)
     with checkpoints.strictly(path):
-        return record["world_model"]["size"] if record["world_model"]["size"] in ("full", "patch") else size
+        return record["world_model"]["size"] if record["world_model"]["size"] in KINDS else size
 
 
 def task_at(source: str | None) -> str | None:
@@ -77,11 +88,11 @@ def _read_foreign(weights: Path, task: str | None, has_dataset: bool) -> Stored:
     sha256 = file_digest(weights)
     origin: dict[str, Any] = {"checkpoint_sha256": sha256}
     if name := next((name for name, entry in PUBLISHED.items() if entry.sha256 == sha256), None):
-        model, entry, task = foreign.model_from(weights), PUBLISHED[name], name.split("/")[1]
+        model, entry, task = swm_checkpoint.model_from(weights), PUBLISHED[name], name.split("/")[1]
         model.set_scaler(entry.action_mean, entry.action_std)
         origin |= {"published": f"{entry.repo}@{entry.revision}", "action_scaler": "the published data set"}
     else:
-        model = foreign.read_checkpoint(weights)
+        model = swm_checkpoint.read_checkpoint(weights)
         origin["action_scaler"] = _choose_scaler(model, weights.with_name(SCALER_FILE), task, has_dataset)
         logger.warning("%s has no action scaler, so it gets that of %s.", weights, origin["action_scaler"])
     return Stored(model, {"task": task and resolve(task).task.name, "train": origin}, Settings(), None)

@@ -1,20 +1,27 @@
 """An agent's parts in a model folder."""
 
+import logging
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from tempo_agents.adaptation import TunedEncoder
-from tempo_agents.metric import TemporalMetric, Track
-from tempo_agents.planning.guides import guide_from
+from tempo_agents.metric import MetricSettings, Track
+from tempo_agents.metric.registry import CUSTOM, PAPERS, Choice, build_metric, name_of
 from tempo_agents.planning.settings import Settings
 from tempo_agents.pretrained.parts import Parts
+from tempo_agents.prior.training import Prior
+from tempo_agents.subgoals.guides import guide_from
 from tempo_agents.world_models import WorldModel, checkpoints
 from tempo_datasets.actions import ActionStats
+from tempo_datasets.errors import InputError
 
+logger = logging.getLogger(__name__)
+WORLD_MODEL_ALONE: Any = object()  # as the metric to read, for a caller that will fit a new one
 # Online learning mixes expert episodes with the agent's own, so some travel with the agent.
 KEPT_EXPERT_LATENTS, KEPT_EXPERT_VALUES = 3000, 20_000_000
 
@@ -24,6 +31,7 @@ class Stored(NamedTuple):
     provenance: dict[str, Any]
     settings: Settings
     parts: Parts | None  # None in a folder from `tempo train`, which has no metric yet
+    own: dict[str, tuple[str, dict[str, Tensor]]] | None = None  # the name and weights of each user's part
 
 
 def write_agent(folder: Path, parts: Parts, settings: Settings) -> None:
@@ -43,14 +51,24 @@ def write_agent(folder: Path, parts: Parts, settings: Settings) -> None:
         tensors |= {f"guide.{name}": one for name, one in parts.guide.tensors().items()}
     if parts.encoder:
         tensors |= {f"tuned.{name}": one for name, one in parts.encoder.tensors(parts.world_model).items()}
+    if parts.prior:
+        tensors |= {f"prior.{name}": one for name, one in parts.prior.tensors().items()}
+    for part, code in settings.own.items():
+        tensors |= checkpoints.prefixed(f"own.{part}", code) if isinstance(code, nn.Module) else {}
+        logger.warning("The code of your %s is not saved. Pass it again, as %s=, when you load.", part, part)
+    if not any(name.startswith("world_model.") for name in tensors):
+        logger.warning("Your world model is not saved. Keep its weights, and load with world_model=.")
     config = {
         "world_model": model_record,
         "metric": {
             "latent_dim": metric.latent_dim,
             "kappa": metric.kappa,
             "max_gap": metric.max_gap,
-            "components": metric.components,
+            "components": None if name_of(metric) == CUSTOM else metric.components,
+            "name": name_of(metric),
         },
+        "metric_settings": parts.metric_settings.plain(),
+        "own": {part: code_name(code) for part, code in settings.own.items()},
         "expert_stride": kept[0].stride,
         "actions": asdict(parts.actions),
         "settings": settings.plain(),
@@ -59,20 +77,84 @@ def write_agent(folder: Path, parts: Parts, settings: Settings) -> None:
     checkpoints.write_folder(folder, config, tensors)
 
 
-def read_agent(folder: Path, world_model: WorldModel | None = None) -> Stored:
+def read_agent(folder: Path, world_model: WorldModel | None = None, metric: Choice | None = None) -> Stored:
     config, tensors = checkpoints.read_folder(folder)
     # Building a module draws its first weights, which must not move the caller's random stream.
     with checkpoints.strictly(folder), torch.random.fork_rng(devices=[]):
         model = checkpoints.unpack_world_model(config["world_model"], tensors, world_model)
         provenance = dict(config["provenance"])
-        if not any(name.startswith("metric.") for name in tensors):
+        if metric is WORLD_MODEL_ALONE or not any(name.startswith("metric.") for name in tensors):
             return Stored(model, provenance, Settings(), None)
-        metric = TemporalMetric(**config["metric"])
-        checkpoints.load_prefixed("metric", metric, tensors)
+        sizes = MetricSettings(**config.get("metric_settings", {}))
         episodes = tensors["expert.latents"].float().split(tensors["expert.lengths"].tolist())
-        expert = [Track(latents, config["expert_stride"]) for latents in episodes]
-        ways, tuned = (checkpoints.under(prefix, tensors) for prefix in ("guide", "tuned"))
-        guide = guide_from(ways) if ways else None
-        encoder = TunedEncoder.from_tensors(model, tuned) if tuned else None
-        parts = Parts(model, metric, ActionStats(**config["actions"]), expert, provenance, guide, encoder)
-        return Stored(model, provenance, Settings().changed(**config["settings"]), parts)
+        guide, tuned, prior = (checkpoints.under(prefix, tensors) for prefix in ("guide", "tuned", "prior"))
+        parts = Parts(
+            model,
+            _read_metric(folder, config["metric"], sizes, tensors, metric),
+            ActionStats(**config["actions"]),
+            [Track(latents, config["expert_stride"]) for latents in episodes],
+            provenance,
+            guide_from(guide) if guide else None,
+            TunedEncoder.from_tensors(model, tuned) if tuned else None,
+            Prior.from_tensors(prior) if prior else None,
+            sizes,
+        )
+        own = {
+            part: (name, checkpoints.under(f"own.{part}", tensors))
+            for part, name in config.get("own", {}).items()
+        }
+        return Stored(model, provenance, Settings().changed(**config["settings"]), parts, own)
+
+
+def restore_own(source: object, stored: Stored, settings: Settings) -> None:
+    """Give the user's parts the weights that they were saved with, and warn of any that is not given."""
+    for part, (name, weights) in (stored.own or {}).items():
+        if (given := settings.own.get(part)) is None:
+            logger.warning(
+                "%s was saved with a %s of your own, %s, and runs without it. Pass it as %s=.",
+                source,
+                part,
+                name,
+                part,
+            )
+        elif weights and checkpoints.shapes(weights) == checkpoints.shapes_of(given):
+            given.load_state_dict(weights)
+        elif weights:
+            logger.warning(
+                "The weights saved for the %s %s do not fit yours, which keeps its own.", part, name
+            )
+
+
+def code_name(thing: Any) -> str:
+    """The name of a function or of an object's class, for records. It is never imported."""
+    named = thing if hasattr(thing, "__qualname__") else type(thing)
+    return f"{named.__module__}.{named.__qualname__}"
+
+
+def _read_metric(
+    folder: Path,
+    record: dict[str, Any],
+    sizes: MetricSettings,
+    tensors: dict[str, Tensor],
+    given: Choice | None,
+) -> Any:
+    shape, saved = dict(record), record.get("name", PAPERS)
+    shape.pop("name", None)
+    if saved == CUSTOM and (given is None or isinstance(given, str)):
+        raise InputError(
+            f"{folder} was saved with a metric of your own. Pass it as metric=, or with --metric."
+        )
+    metric = build_metric(saved if given is None else given, sizes, **shape)
+    if name_of(metric) != saved:
+        raise InputError(
+            f"{folder} holds the weights of the metric {saved!r}, so leave out metric=. To give its world model "
+            "another, use TempoAgent.fit or `tempo fit --metric`."
+        )
+    try:
+        checkpoints.load_prefixed("metric", metric, tensors)
+    except RuntimeError as error:
+        if given is None:
+            raise
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(f"That metric is not the one that {folder} was saved with. {cause}") from error
+    return metric

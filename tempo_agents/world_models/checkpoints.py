@@ -1,5 +1,6 @@
 """A model's folder: `config.json` and `model.safetensors`, written atomically and read strictly."""
 
+import copy
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,27 +12,21 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor, nn
 
-from tempo_agents.world_models.compact import CompactConfig, CompactWorldModel
-from tempo_agents.world_models.full import FullConfig, FullWorldModel
-from tempo_agents.world_models.patch import PatchConfig, PatchWorldModel
 from tempo_agents.world_models.protocol import WorldModel, weights_hash
+from tempo_agents.world_models.registry import CUSTOM, KINDS, extends_a_kind, size_of
 from tempo_datasets.errors import InputError, require_choice
 from tempo_datasets.files import FolderKind, read_record, write_json
 
-FORMAT, FORMAT_VERSION = "tempo-agents model", 1
+FORMAT, FORMAT_VERSION = "tempo-agents model", 2
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 MODEL_FOLDER = FolderKind(CONFIG, FORMAT, (WEIGHTS, "tensorboard"))
-SIZES: dict[str, Any] = {
-    "compact": (CompactWorldModel, CompactConfig),
-    "full": (FullWorldModel, FullConfig),
-    "patch": (PatchWorldModel, PatchConfig),
-}
-BuiltIn = CompactWorldModel | FullWorldModel | PatchWorldModel
 
 
 def write_folder(folder: Path, config: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
     """Fill a new folder. Callers make it under `atomic`."""
-    weights = safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()})
+    weights = safetensors.torch.save(
+        {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
+    )
     folder.mkdir(exist_ok=True)
     (folder / WEIGHTS).write_bytes(weights)
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": version("tempo-agents")}
@@ -73,36 +68,39 @@ def load_prefixed(prefix: str, module: nn.Module, tensors: Mapping[str, Tensor])
     module.load_state_dict(under(prefix, tensors))
 
 
-def size_of(model: WorldModel) -> str:
-    """A subclass may compute anything, so it counts as custom."""
-    return next((size for size, (kind, _) in SIZES.items() if type(model) is kind), "custom")
-
-
-def pack_world_model(model: WorldModel) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """Someone's own model is recorded by its hash alone: a config never names code to run."""
+def pack_world_model(model: Any) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """A model's record and its tensors. Someone's own class is never named, since a config runs no code."""
     record: dict[str, Any] = {"size": size_of(model), "sha256": weights_hash(model)}
-    if record["size"] == "custom":
-        return record, {}
-    assert isinstance(model, BuiltIn)
-    record |= {"config": asdict(model.config), "context_length": model.context_length}
-    return record, prefixed("world_model", model)
+    if record["size"] != CUSTOM:
+        record |= {"config": asdict(model.config), "context_length": model.context_length}
+    return record, prefixed("world_model", model) if extends_a_kind(model) else {}
 
 
-def unpack_world_model(
-    record: Mapping[str, Any], tensors: Mapping[str, Tensor], given: WorldModel | None
-) -> WorldModel:
-    require_choice("world model size", record["size"], [*SIZES, "custom"])
-    if given is not None:
-        if record["sha256"] not in (None, weights_hash(given)):
-            raise InputError(
-                "world_model has other weights than this agent was saved with, and a temporal distance holds "
-                "for one latent space only. Load the original weights, or use TempoAgent.fit."
-            )
+def unpack_world_model(record: Mapping[str, Any], tensors: Mapping[str, Tensor], given: Any) -> WorldModel:
+    """The model of a folder. A subclass of ours must be `given`, and a copy of it gets the saved weights."""
+    require_choice("world model size", record["size"], [*KINDS, CUSTOM])
+    if given is None:
+        if record["size"] == CUSTOM:
+            raise InputError("This agent was saved with a world model of your own. Pass it as world_model=.")
+        kind = KINDS[record["size"]]
+        model = kind.model(kind.config(**record["config"]))
+        model.context_length = record.get("context_length", model.context_length)
+    elif record["sha256"] in (None, weights_hash(given)):
         return given
-    if record["size"] == "custom":
-        raise InputError("This agent was saved with a world model of your own. Pass it as world_model=.")
-    kind, config = SIZES[record["size"]]
-    model = kind(config(**record["config"]))
-    model.context_length = record.get("context_length", model.context_length)
+    elif record["size"] == CUSTOM and shapes(under("world_model", tensors)) == shapes_of(given) != {}:
+        model = copy.deepcopy(given)
+    else:
+        raise InputError(
+            "world_model has other weights than this agent was saved with, and a temporal distance holds "
+            "for one latent space only. Load the original weights, or use TempoAgent.fit."
+        )
     load_prefixed("world_model", model, tensors)
     return model.eval()
+
+
+def shapes(tensors: Mapping[str, Tensor]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(tensor.shape) for name, tensor in tensors.items()}
+
+
+def shapes_of(module: object) -> dict[str, tuple[int, ...]]:
+    return shapes(module.state_dict()) if isinstance(module, nn.Module) else {}

@@ -4,19 +4,17 @@ import logging
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
 
 import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from tempo_agents.world_models.checkpoints import BuiltIn, size_of
-from tempo_agents.world_models.large import LargeModel
-from tempo_agents.world_models.patch import PatchWorldModel
-from tempo_agents.world_models.protocol import FrozenModel, weights_hash
+from tempo_agents.world_models.protocol import FrozenModel
+from tempo_agents.world_models.registry import cache_key
 from tempo_datasets import Dataset, Episode
 from tempo_datasets.cache import ArrayCache
+from tempo_datasets.source import LATENTS
 
 logger = logging.getLogger(__name__)
 ENCODE_BATCH = 128
@@ -24,8 +22,9 @@ ENCODE_BATCH = 128
 
 def encoded(model: FrozenModel, dataset: Dataset, indices: Sequence[int], every: int = 1) -> Iterator[Tensor]:
     """Each episode's latents, of every so many-th frame."""
-    key = _encoder_key(model)
-    kept = ArrayCache("latents", [key, dataset.sha256, dataset.record.get("drawn"), every]) if key else None
+    key = cache_key(model.model)
+    inputs = [key, model.device.type, dataset.sha256, dataset.record.get("drawn"), every]
+    kept = ArrayCache("latents", inputs, LATENTS) if key else None
     missing = [index for index in indices if kept is None or index not in kept]
     frames = int((-(-dataset.lengths[missing] // every)).sum())
     fresh = zip(missing, encode_each(model, dataset.read(missing, every), frames), strict=True)
@@ -45,7 +44,7 @@ def encode_each(
         for number, episode in enumerate(episodes):
             batches = np.split(episode.frames, range(ENCODE_BATCH, len(episode.frames), ENCODE_BATCH))
             latents = torch.cat([model.encode(batch).cpu() for batch in batches])
-            if isinstance(model.model, LargeModel) and not number:
+            if model.is_large and not number:
                 minutes = math.ceil((time.perf_counter() - began) * frames / len(latents) / 60)
                 logger.warning("Encoding %d frames will take about %d min.", frames, minutes)
             bar.update(len(latents))
@@ -57,14 +56,3 @@ def within(counts: np.ndarray, most: int | None, rng: np.random.Generator) -> np
     order = rng.permutation(len(counts))
     taken = np.count_nonzero(counts[order].cumsum() - counts[order] < (most or math.inf))
     return np.sort(order[: max(taken, 2)])
-
-
-def _encoder_key(frozen: FrozenModel) -> object:
-    """None for someone's own model: its weights do not say what its code does."""
-    model = frozen.model
-    if size_of(model) == "custom":
-        return None
-    assert isinstance(model, BuiltIn)
-    if isinstance(model, PatchWorldModel):  # so that training and fitting share the latents
-        return [model.config.encoder_sha256, model.config.image_size, model.config.grid, frozen.device.type]
-    return [weights_hash(model), asdict(model.config), frozen.device.type]

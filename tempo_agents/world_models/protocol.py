@@ -1,8 +1,8 @@
 """What TEMPO asks of a world model, and a guard that holds any model to it."""
 
 import hashlib
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -11,15 +11,26 @@ from torch import Tensor, nn
 from tempo_datasets.errors import InputError, require_whole
 from tempo_datasets.frames import resize
 
+# Kernels round differently at different shapes, and a search amplifies that. So a model only ever sees this
+# many envs, padded if need be, and a plan cannot depend on what else is in the batch.
+ENVS_AT_ONCE = {"cpu": 1, "cuda": 16, "mps": 16}
+T = TypeVar("T")
+
 
 class WorldModel(Protocol):
-    """An action here is a block: `action_block` env actions, in the env's units, joined in time order."""
+    """An encoder from frames to latents, and a predictor of the latents that actions lead to.
+
+    An action here is a block: `action_block` env actions, in the env's units, joined in time order.
+    `FrozenModel` lists the further attributes with which a model may say what it can do.
+    """
 
     @property
-    def context_length(self) -> int: ...
+    def context_length(self) -> int:
+        """C, the number of latents that a prediction starts from."""
 
     @property
-    def action_block(self) -> int: ...
+    def action_block(self) -> int:
+        """The number of env steps in one prediction."""
 
     def encode(self, frames: Tensor, /) -> Tensor:
         """`(..., H, W, 3)` uint8 frames to `(..., D)` latents."""
@@ -29,7 +40,18 @@ class WorldModel(Protocol):
 
 
 class FrozenModel:
-    """Calls a world model without gradients, in eval mode, and checks what comes back."""
+    """Calls a world model without gradients, in eval mode, and checks what comes back.
+
+    It also reads what the model says of itself, and has a default for whatever the model leaves out.
+
+    Attributes:
+        image_size: The side of the smallest frames that serve. By default unknown.
+        action_dim: The axes of one env action. By default unknown.
+        can_plan: Whether it has a predictor. By default True.
+        is_large: Whether encoding and planning take long enough to be rationed. By default False.
+        reads_short_history: Whether `rollout` takes fewer than C latents. By default False.
+        envs_at_once: For each kind of device, how many envs it is given in one call.
+    """
 
     def __init__(self, model: WorldModel, device: torch.device) -> None:
         needed = ("encode", "rollout", "context_length", "action_block")
@@ -41,10 +63,25 @@ class FrozenModel:
         if isinstance(model, nn.Module):
             model.to(device).eval()
         self.model, self.device = model, device
+        self.image_size = image_size_of(model)
+        self.action_dim: int | None = getattr(model, "action_dim", None)
+        self.can_plan: bool = getattr(model, "can_plan", True)
+        self.is_large: bool = getattr(model, "is_large", False)
+        self.reads_short_history: bool = getattr(model, "reads_short_history", False)
+        self.envs_at_once: Mapping[str, int] = getattr(model, "envs_at_once", ENVS_AT_ONCE)
+
+    def chunks(self, items: Sequence[T]) -> Iterator[tuple[list[T], int]]:
+        """Chunks of `envs_at_once`, padded with their last item, each with the number of real items in it."""
+        size = self.envs_at_once[self.device.type]
+        for first in range(0, len(items), size):
+            chunk = list(items[first : first + size])
+            yield chunk + chunk[-1:] * (size - len(chunk)), len(chunk)
 
     @torch.no_grad()
-    def encode(self, frames: np.ndarray) -> Tensor:
-        latents = torch.as_tensor(self.model.encode(torch.from_numpy(frames.copy()).to(self.device)))
+    def encode(self, frames: np.ndarray, encoder: Any = None) -> Tensor:
+        """By `encoder`, a function of the frames, or else by the model's own."""
+        pixels = torch.from_numpy(frames.copy()).to(self.device)
+        latents = torch.as_tensor((self.model.encode if encoder is None else encoder)(pixels))
         if latents.shape[:-1] != frames.shape[:-3] or not latents.isfinite().all():
             raise InputError(
                 f"encode must give one finite vector a frame. For {frames.shape} it gave "
@@ -60,6 +97,11 @@ class FrozenModel:
         if path.shape != expected:
             raise InputError(f"rollout must return (B, S, H, D) = {expected}, got {tuple(path.shape)}.")
         return path
+
+
+def image_size_of(model: WorldModel) -> int | None:
+    """The side of the frames that a model reads, if it says so."""
+    return size if isinstance(size := getattr(model, "image_size", None), int) else None
 
 
 def shrunk(frames: Tensor, size: int) -> Tensor:

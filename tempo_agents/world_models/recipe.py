@@ -9,6 +9,8 @@ from tempo_datasets.streaming import POOL_BYTES
 
 WARMUP_STEPS = 100
 NOISE_RAMP = 0.3  # of the steps; at full strength from the start, noise would drown fresh keypoints
+OBJECTIVES = ("lewm", "pldm", "lewm-idm")
+ACTION_HEAD_WIDTH = 128
 # Appendix D's alpha, beta, gamma and zeta. Its other two terms have weight 0.
 PLDM_WEIGHTS = {"std_loss": 18.0, "cov_loss": 12.0, "temp_align_loss": 0.2, "std_t_loss": 0.7}
 
@@ -40,22 +42,32 @@ class JointRecipe(BaseRecipe):
 
     objective: str
     sigreg_weight: float
+    idm_weight: float
+    augment: bool
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("objective", self.objective, ["lewm", "pldm"])
-        require_between(0, math.inf, sigreg_weight=self.sigreg_weight)
+        require_choice("objective", self.objective, OBJECTIVES)
+        require_between(0, math.inf, sigreg_weight=self.sigreg_weight, idm_weight=self.idm_weight)
 
     @property
     def loss_weights(self) -> dict[str, float]:
-        regulariser = {"sigreg": self.sigreg_weight} if self.objective == "lewm" else PLDM_WEIGHTS
-        return {"prediction": 1.0, **regulariser}
+        regulariser = PLDM_WEIGHTS if self.objective == "pldm" else {"sigreg": self.sigreg_weight}
+        return {"prediction": 1.0, **regulariser, **({"action": self.idm_weight} if self.action_head else {})}
+
+    @property
+    def action_head(self) -> int:
+        """The width of the network that predicts actions from pairs of latents, or 0 if there is none."""
+        return ACTION_HEAD_WIDTH if self.objective == "lewm-idm" else 0
 
 
 @dataclass(frozen=True)
 class Recipe(JointRecipe):
+    """How a compact world model is trained."""
+
     objective: str = "lewm"
-    """lewm (prediction and SIGReg) or pldm (prediction, variance, covariance and smoothness)."""
+    """lewm (prediction and SIGReg), pldm (prediction, variance, covariance and smoothness), or lewm-idm
+    (lewm, and actions predicted from pairs of latents)."""
     steps: int = 3000
     """Gradient steps."""
     batch_size: int = 64
@@ -82,6 +94,12 @@ class Recipe(JointRecipe):
     """Noise on that stage's planned actions, in spreads. It blunts cues that a search would exploit."""
     single_scene_batches: bool = False
     """Draw each batch from one scene, so that the regulariser cannot be met by telling scenes apart."""
+    idm_weight: float = 2.0
+    """The weight of the action loss in lewm-idm's objective."""
+    augment: bool = False
+    """Give each training frame its own random colours and blur. Results then mark those two shifts as seen."""
+    encoder: str = "keypoints"
+    """keypoints (two convolutions, 16 keypoints), or deep (three, and 32 keypoints with their heights)."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -99,10 +117,11 @@ class Recipe(JointRecipe):
 
 @dataclass(frozen=True)
 class FullRecipe(JointRecipe):
-    """The defaults are those of appendices A and D."""
+    """How a full-size world model is trained. The defaults are those of the paper's appendices A and D."""
 
     objective: str = "lewm"
-    """lewm (prediction and SIGReg) or pldm (prediction, variance, covariance and smoothness)."""
+    """lewm (prediction and SIGReg), pldm (prediction, variance, covariance and smoothness), or lewm-idm
+    (lewm, and actions predicted from pairs of latents)."""
     epochs: int = 10
     """Passes over the train split's clips."""
     steps: int | None = None
@@ -123,6 +142,10 @@ class FullRecipe(JointRecipe):
     """vit, or compact: the full-size predictor on 32 px keypoints, which a CPU can train."""
     single_scene_batches: bool = False
     """Draw each batch from one scene, as the paper does for LeWM on WallRandom."""
+    idm_weight: float = 2.0
+    """The weight of the action loss in lewm-idm's objective."""
+    augment: bool = False
+    """Give each training frame its own random colours and blur. Results then mark those two shifts as seen."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -135,6 +158,8 @@ class FullRecipe(JointRecipe):
 
 @dataclass(frozen=True)
 class PatchRecipe(BaseRecipe):
+    """How a patch-token model's predictor is trained."""
+
     encoder: str = "facebook/dinov2-small"
     """The frozen vision transformer: a name on the Hugging Face Hub, or a folder."""
     model_image_size: int = 224

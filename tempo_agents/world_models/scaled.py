@@ -10,6 +10,8 @@ from tempo_datasets.errors import InputError
 
 
 class ScaledModel(nn.Module):
+    """The base of our world models: it holds the mean and the spread of the training actions."""
+
     action_mean: Tensor
     action_std: Tensor
 
@@ -18,6 +20,11 @@ class ScaledModel(nn.Module):
         self.action_dim, self.action_block, self.context_length = action_dim, action_block, context_length
         self.register_buffer("action_mean", torch.zeros(action_block * action_dim))
         self.register_buffer("action_std", torch.ones(action_block * action_dim))
+
+    @property
+    def can_plan(self) -> bool:
+        """False for an encoder with no predictor."""
+        return self.action_dim > 0
 
     def set_scaler(self, mean: Sequence[float], std: Sequence[float]) -> None:
         """The mean and spread of each axis of the actions that the model learned from."""
@@ -31,4 +38,5 @@ class ScaledModel(nn.Module):
         self.action_std.copy_(torch.tensor([*std] * self.action_block))
 
     def standardise(self, blocks: Tensor) -> Tensor:
+        """Action blocks in the env's units, as the predictor reads them."""
         return (blocks - self.action_mean) / self.action_std

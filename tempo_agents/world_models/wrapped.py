@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tempo_agents.world_models.full.vit import imagenet_pixels
 from tempo_agents.world_models.large import LargeModel
 from tempo_agents.world_models.protocol import shrunk
-from tempo_agents.world_models.vit import imagenet_pixels
 from tempo_datasets.errors import InputError
 
 

@@ -65,7 +65,8 @@ def test_its_models_open_whole(release, folder, tmp_path):
     dataset = {"dataset": release / "data.h5"} if folder == "model" else {}
     TempoAgent.from_pretrained(release / folder, device="cpu", **dataset).save_pretrained(tmp_path / "again")
     before, after = (
-        safetensors.torch.load_file(one / "model.safetensors") for one in (release / folder, tmp_path / "again")
+        safetensors.torch.load_file(one / "model.safetensors")
+        for one in (release / folder, tmp_path / "again")
     )
     assert all(torch.equal(tensor, after[name]) for name, tensor in before.items())
     before, after = (

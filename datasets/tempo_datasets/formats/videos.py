@@ -15,6 +15,7 @@ from tempo_datasets.dataset import Dataset, Read, undamaged
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import digest, file_digest, files_in
 from tempo_datasets.frames import resize
+from tempo_datasets.source import DATA
 
 SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi")
 SIDE = 224  # frames are averaged down to this as they are decoded, so that a long video fits in memory
@@ -64,7 +65,7 @@ def _reader(file: Path) -> Any:
 
 def _measure(file: Path) -> tuple[int, float, int]:
     """Its frames, their rate and their shorter side. Counting decodes the whole, so the answer is kept."""
-    kept = ArrayCache("videos", file_digest(file))
+    kept = ArrayCache("videos", file_digest(file), DATA)
     if 0 not in kept:
         with undamaged(file), _reader(file) as video:
             from imageio_ffmpeg import count_frames_and_secs

@@ -10,14 +10,20 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
+from tempo_agents.agent import TempoAgent
 from tempo_agents.metric import TemporalMetric
 from tempo_agents.planning import TempoCost
 from tempo_agents.planning.episode import EpisodeMemory
 from tempo_agents.planning.planner import Planner
 from tempo_agents.planning.settings import Settings
+from tempo_agents.pretrained.parts import Parts
+from tempo_agents.prior import ActionPrior
+from tempo_agents.prior.hindsight import Hindsight
+from tempo_agents.prior.training import Prior
+from tempo_agents.stages import Stages
 from tempo_agents.world_models import FullWorldModel
+from tempo_agents.world_models.full.vit import imagenet_pixels
 from tempo_agents.world_models.protocol import FrozenModel
-from tempo_agents.world_models.vit import imagenet_pixels
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.errors import InputError
 
@@ -55,20 +61,31 @@ class Problem:
         self.metric = TemporalMetric(model.config.latent_dim).to(device)
         self.actions = ActionStats(*([value] * model.action_dim for value in (0.0, 1.0, -1.0, 1.0)))
         size, self.width = model.config.image_size, len(model.action_mean)
+        kept = Hindsight.of([(torch.zeros(2, model.config.latent_dim), torch.zeros(1, self.width))])
+        self.prior = Prior(ActionPrior(model.config.latent_dim, self.width), kept)
         self.frames = np.random.default_rng(0).integers(
             256, size=(model.context_length + 1, size, size, 3), dtype=np.uint8
         )
 
     def our_plans(self, envs: int, settings: Settings) -> None:
         *seen, goal = self.frames
-        planner = Planner(self.frozen, self.actions, TempoCost(self.metric, settings.weight), settings)
-        latents, episodes = iter(planner.encode([*seen, goal] * envs)), []
+        parts = Parts(self.model, self.metric, self.actions, [], {}, prior=self.prior)
+        stages = Stages.of(parts, settings, self.frozen)
+        latents, episodes = iter(stages.encode([*seen, goal] * envs)), []
         for env in range(envs):
-            context = [next(latents) for _ in seen]
-            episodes.append(episode := EpisodeMemory(seen[0], goal, next(latents), env))
-            episode.context, episode.step = context, len(seen) * self.model.action_block
-            episode.past_blocks = [context[0].new_zeros(self.width)] * (len(seen) - 1)
-        planner.plan(episodes)
+            episodes.append(episode := EpisodeMemory(seen[0], goal, env))
+            episode.context, episode.step = [next(latents) for _ in seen], len(seen) * self.model.action_block
+            episode.blocks = [episode.context[0].new_zeros(self.width)] * len(seen)
+            episode.set_goal(goal, next(latents), None, self.model.action_block)
+        cost = TempoCost(self.metric, settings.weight)
+        Planner(self.frozen, self.actions, settings).plan(stages.search, cost, episodes)
+
+    def our_steps(self, settings: Settings) -> None:
+        """One env's first `horizon` blocks through `act`, with every frame that it encodes for them."""
+        parts = Parts(self.model, self.metric, self.actions, [], {}, prior=self.prior)
+        agent = TempoAgent(parts, settings, self.device)
+        for _ in range(settings.horizon * self.model.action_block):
+            agent.act(self.frames[0], self.frames[-1])
 
     def their_plans(self, envs: int, settings: Settings) -> None:
         """Their solver fails at a batch size over 1, and counts past actions as part of the horizon."""

@@ -9,7 +9,7 @@ import torch
 from tempo_agents.experiments.benchmarks.measures import Row, flops, matmul_rate, peak_megabytes, seconds
 from tempo_agents.experiments.benchmarks.planners import Problem
 from tempo_agents.planning import TempoCost
-from tempo_agents.planning.fast import FastCEM
+from tempo_agents.planning.icem import ICEM
 from tempo_agents.planning.settings import Settings
 
 THEIRS = "stable-worldmodel"
@@ -21,7 +21,7 @@ def time_plans(problem: Problem, settings: Settings, envs: Sequence[int], repeat
     blocks = torch.randn(1, settings.samples, settings.horizon, problem.width, generator=generator).to(device)
     ours, theirs = problem.our_costs(blocks), problem.their_costs(blocks)  # which also warms both up
     search = fast.search(problem.actions)
-    assert isinstance(search, FastCEM)
+    assert isinstance(search, ICEM)
     scored = settings.samples * settings.iterations
     arms = {
         THEIRS: (problem.their_plans, problem.their_costs, settings, scored),
@@ -73,3 +73,17 @@ def time_many_envs(problem: Problem, settings: Settings, envs: Sequence[int]) ->
             partial(problem.our_plans, count, settings.changed(iterations=1)), problem.device
         )
         yield {"envs": count, "seconds an env": (time.perf_counter() - began) / count, "peak MB": peak}
+
+
+def time_steps(problem: Problem, settings: Settings, repeats: int) -> Iterator[Row]:
+    """The time for each env step, encoder included. Their planner plans once in `horizon` blocks."""
+    works = {
+        "guided search": partial(problem.our_steps, settings.changed(prior=True)),
+        "prior alone": partial(problem.our_steps, settings.changed(prior=True, rollouts=0)),
+    }
+    for work in works.values():
+        work()  # folds the predictor's weights
+    times = seconds({THEIRS: partial(problem.their_plans, 1, settings), **works}, repeats, problem.device)
+    for name, took in times.items():
+        steps = settings.horizon * problem.model.action_block
+        yield {"planner": name, "ms a step": 1000 * took / steps, "speed-up": times[THEIRS] / took}

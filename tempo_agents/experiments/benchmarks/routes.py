@@ -10,8 +10,8 @@ from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.benchmarks.measures import Row, seconds
 from tempo_agents.experiments.rollouts import roll_out
 from tempo_agents.metric import Track
-from tempo_agents.planning.graph import LandmarkGraph
 from tempo_agents.planning.settings import Settings
+from tempo_agents.subgoals.graph import LandmarkGraph
 from tempo_envs.batch import EnvBatch
 
 LATENTS, EPISODE_LATENTS, WIDTHS = 1_000_000, 40, (32, 192)
@@ -32,7 +32,7 @@ def time_steering(settings: Settings, device: torch.device) -> Iterator[Row]:
     """With compact agents, whose plans are the cheapest: a graph on TwoRoom, and trails on Push-T."""
     for name, (env_id, offset) in TASKS.items():
         agent = TempoAgent.from_pretrained(name, device=device, **{**settings.plain(), "route": True})
-        steering, acting = _timed(agent.router, "steer"), _timed(agent, "act")
+        steering, acting = _timed(agent, "_aim"), _timed(agent, "act")
         with EnvBatch(env_id, goal_offset=offset, **agent.env_kwargs) as envs:
             roll_out(agent, envs, range(WINDOWS))
         yield {"agent": name, "% of its time spent steering": 100 * sum(steering) / sum(acting)}

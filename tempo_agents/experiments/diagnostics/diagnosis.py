@@ -106,7 +106,7 @@ def diagnose(
         if out is not None:
             require_free(Path(out), overwrite, FOLDER)
         work = (
-            stack.enter_context(resumable(Path(out), record))
+            stack.enter_context(resumable(Path(out), {**record, "own": task and resolve(task).task.source}))
             if out
             else Path(stack.enter_context(tempfile.TemporaryDirectory()))
         )
@@ -140,7 +140,7 @@ def _lacking(agent: TempoAgent, task: str | None, source: Dataset | Simulated) -
     lacking = {} if source.action_dim == axes else {"horizon": f"recorded actions of {axes} axes"}
     if task is None:
         lacking["ranking"] = "a simulator"
-    if getattr(agent.world_model, "action_dim", None) == 0:
+    if not getattr(agent.world_model, "can_plan", True):
         lacking |= dict.fromkeys(("horizon", "ranking"), "a predictor")
     if isinstance(source, Dataset) and len(episodes_of(source, "train")) < 2:
         lacking["clock"] = "two episodes"

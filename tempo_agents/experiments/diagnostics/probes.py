@@ -1,6 +1,6 @@
 """What recorded episodes alone can tell of F_phi and of the predictor. No simulator is needed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,28 +10,51 @@ from torch import Tensor
 
 from tempo_agents.agent import TempoAgent
 from tempo_agents.metric import Track
+from tempo_agents.metric.protocol import distance, is_euclidean
 from tempo_agents.pretrained.episodes import Encoded
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets.errors import InputError
 from tempo_datasets.windows import draw_starts
 
-PAIRS, CLIPS, CHUNK = 24_000, 256, 1000
+PAIRS, CLIPS, CHUNK, ANCHORS = 24_000, 256, 1000, 32
 RIDGE = 1e-3  # of the largest squared singular value; without it a wide latent fits any label
 QUARTILES = (25, 50, 75)
 Figures = dict[str, Any]
 
 
 class _Rows:
-    """Tracks laid end to end, with their images under F_phi."""
+    """Tracks laid end to end, with their images under the metric's map.
+
+    A metric that is not a map stands in with each latent's distances to a few others.
+    """
 
     @torch.no_grad()
     def __init__(self, agent: TempoAgent, tracks: Sequence[Track]) -> None:
         self.latents, self.stride = torch.cat([one.latents for one in tracks]), tracks[0].stride
-        self.mapped = torch.cat(
-            [agent.metric(one.to(agent.device)).cpu() for one in self.latents.split(CHUNK)]
-        )
+        self._metric, self._device = agent.metric, agent.device
+        anchors = self.latents[:: -(-len(self.latents) // ANCHORS)].to(agent.device)
+
+        def mapped(rows: Tensor) -> Tensor:
+            return (
+                agent.metric(rows)
+                if is_euclidean(agent.metric)
+                else distance(agent.metric, rows[:, None], anchors)
+            )
+
+        self.mapped = torch.cat([mapped(one.to(agent.device)).cpu() for one in self.latents.split(CHUNK)])
         self.lengths = np.array([len(one.latents) for one in tracks])
         self.firsts = self.lengths.cumsum() - self.lengths
+
+    @torch.no_grad()
+    def distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        if is_euclidean(self._metric):
+            return _apart(self.mapped, first, second)
+        return _apart(
+            self.latents,
+            first,
+            second,
+            lambda *ends: distance(self._metric, *(one.to(self._device) for one in ends)).cpu(),
+        )
 
     def pairs(self, gaps: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         episodes, rows = draw_starts(self.lengths, gaps, rng)
@@ -46,8 +69,8 @@ def clock_probe(agent: TempoAgent, tracks: Sequence[Track]) -> Figures:
     one = rng.integers(len(tracks), size=PAIRS)
     other = (one + rng.integers(1, len(tracks), size=PAIRS)) % len(tracks)
     index = rng.integers(np.minimum(rows.lengths[one], rows.lengths[other]))
-    across = _apart(rows.mapped, rows.firsts[one] + index, rows.firsts[other] + index)
-    along = _apart(rows.mapped, *rows.pairs(np.full(PAIRS, agent.metric.kappa // rows.stride), rng))
+    across = rows.distances(rows.firsts[one] + index, rows.firsts[other] + index)
+    along = rows.distances(*rows.pairs(np.full(PAIRS, agent.metric.kappa // rows.stride), rng))
     indices = torch.cat([torch.arange(length) for length in rows.lengths]).float()
     learns = torch.from_numpy(np.repeat(np.arange(len(tracks)) % 2 == 0, rows.lengths))
     edges = np.linspace(0, np.quantile([across, along], 0.995), 41)
@@ -66,7 +89,7 @@ def step_probe(agent: TempoAgent, tracks: Sequence[Track]) -> Figures:
     rows, metric, rng = _Rows(agent, tracks), agent.metric, np.random.default_rng(0)
     gaps = rng.integers(1, min(metric.max_gap // rows.stride + 1, rows.lengths.max()), size=PAIRS)
     pairs, steps = rows.pairs(gaps, rng), gaps * rows.stride
-    temporal, latent = _apart(rows.mapped, *pairs), _apart(rows.latents, *pairs) / metric.displacement.item()
+    temporal, latent = rows.distances(*pairs), _apart(rows.latents, *pairs) / metric.displacement.item()
     seen = np.unique(steps)
     return {
         "episodes": len(tracks),
@@ -113,9 +136,14 @@ def rank_correlation(first: Any, second: Any) -> float | None:
     return float(spearmanr(first, second).statistic) if min(np.ptp(first), np.ptp(second)) > 0 else None
 
 
-def _apart(table: Tensor, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _apart(
+    table: Tensor,
+    first: np.ndarray,
+    second: np.ndarray,
+    measure: Callable[[Tensor, Tensor], Tensor] = lambda one, other: (one - other).norm(dim=1),
+) -> np.ndarray:
     parts = zip(*(torch.from_numpy(rows).split(CHUNK) for rows in (first, second)), strict=True)
-    return torch.cat([(table[one] - table[other]).norm(dim=1) for one, other in parts]).numpy()
+    return torch.cat([measure(table[one], table[other]) for one, other in parts]).numpy()
 
 
 def _explained(features: Tensor, labels: Tensor, learns: Tensor) -> float:

@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from tempo_agents.agent import TempoAgent
+from tempo_agents.experiments.arms import plain_options
 from tempo_agents.experiments.diagnostics.probes import Figures, rank_correlation
 from tempo_agents.experiments.rollouts import roll_out
+from tempo_agents.planning import Settings
 from tempo_envs.batch import EnvBatch
 
 TOP = 5
@@ -27,7 +29,7 @@ class Trial(TypedDict):
 
 def run_trial(agent: TempoAgent, envs: EnvBatch, window: int, candidates: int, iteration: int) -> Trial:
     """The candidates are of the flat planner's population at `iteration`."""
-    flat = agent.with_settings(weight=0, cost=None, route=False, adapt=False)
+    flat = agent.with_settings(weight=0, cost=None, search=None, **plain_options(agent))
     scored: list[Tensor] = []
 
     def noted(path: Tensor, plans: Tensor, goal: Tensor) -> Tensor:
@@ -35,7 +37,7 @@ def run_trial(agent: TempoAgent, envs: EnvBatch, window: int, candidates: int, i
         return flat.cost(path, plans, goal)
 
     (start,) = envs.reset([window])
-    flat.with_settings(cost=noted, iterations=iteration).plan(start.frame, start.goal)
+    flat.with_settings(cost=noted, weight=Settings.weight, iterations=iteration).plan(start.frame, start.goal)
     with torch.no_grad():
         latent, temporal = (torch.as_tensor(one.cost(*scored))[0].tolist() for one in (flat, agent))
     space = envs.action_space

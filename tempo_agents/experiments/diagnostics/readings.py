@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tempo_agents.experiments.diagnostics import plots
-from tempo_agents.experiments.markup import markdown_table, markdown_text
+from tempo_agents.experiments.reporting.markup import markdown_table, markdown_text
 from tempo_agents.experiments.tables import format_table
 
 Record = Mapping[str, Any]

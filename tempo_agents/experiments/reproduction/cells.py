@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from tempo_datasets.files import digest
+from tempo_datasets.source import EVERYTHING, FRAMES, source_key
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,8 @@ class Cell:
             else value
             for flag, value in self.flags.items()
         }
-        key = digest(
-            [self.command, contents, self.defaults, version("tempo-agents"), version("stable-worldmodel")]
-        )
+        source = FRAMES if self.command == "collect" else EVERYTHING
+        key = digest([self.command, contents, self.defaults, source_key(source)])
         label = re.sub(r"[^a-z0-9]+", "-", self.label.lower())[:80]
         return f"{self.command}-{label}-{key[:12]}"
 

@@ -8,7 +8,7 @@ import matplotlib.figure
 from matplotlib import rc_context
 
 from tempo_agents.experiments.arms import FLAT, TEMPO
-from tempo_agents.experiments.reports import FLOOR_STYLES
+from tempo_agents.experiments.reporting.reports import FLOOR_STYLES
 from tempo_agents.experiments.reproduction.layout import condition_of
 from tempo_agents.experiments.reproduction.pooling import Figure
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cache
 from itertools import groupby
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from tempo_agents.experiments.arms import FLAT, TEMPO, arm_factory
@@ -19,9 +18,10 @@ from tempo_agents.pretrained.recipes import collection_for, recipe_for
 from tempo_agents.world_models.recipe import FullRecipe
 from tempo_datasets import open_dataset
 from tempo_datasets.errors import InputError, require_choice
-from tempo_datasets.files import digest, file_digest, folder_digest
+from tempo_datasets.files import digest, folder_digest
 from tempo_datasets.formats.published import ARCHIVES
-from tempo_envs.registry import import_package, resolve
+from tempo_datasets.source import source_key_of
+from tempo_envs.registry import resolve
 
 TRAIN_SHARE, GIF_WINDOWS = 0.9, 2
 
@@ -249,10 +249,5 @@ def _dataset(text: str) -> tuple[str, Input]:
 def _arm(text: str, version: str) -> _Arm:
     """Its contents are the source of its whole package, or of its module and those beside it."""
     name, _, asked = arm_factory(text)
-    top = import_package(text.partition("=")[2].partition(":")[0].partition(".")[0])
-    files = [file for folder in getattr(top, "__path__", []) for file in sorted(Path(folder).rglob("*.py"))]
-    if not files and top.__file__:
-        files = sorted(Path(top.__file__).parent.glob("*.py"))
-    return _Arm(
-        name, Input(text, digest([text, version, [file_digest(file) for file in files]])), "agent" in asked
-    )
+    source = source_key_of(text.partition("=")[2].partition(":")[0])
+    return _Arm(name, Input(text, digest([text, version, source])), "agent" in asked)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tempo_agents.experiments.arms import FLAT, TEMPO
 from tempo_agents.experiments.diagnostics.diagnosis import load_diagnosis
-from tempo_agents.experiments.reports import success_over_time
+from tempo_agents.experiments.reporting.reports import success_over_time
 from tempo_agents.experiments.reproduction.expansion import Entry
 from tempo_agents.experiments.reproduction.paper import PROBES, Line
 from tempo_agents.experiments.results import Results

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from tempo_agents.experiments.floors import FLOORS
-from tempo_agents.experiments.markup import latex_table, markdown_table, markdown_text
+from tempo_agents.experiments.reporting.markup import latex_table, markdown_table, markdown_text
 from tempo_agents.experiments.reproduction.curves import draw_curves
 from tempo_agents.experiments.reproduction.layout import by_table, condition_of, rows_of
 from tempo_agents.experiments.reproduction.paper import TITLES

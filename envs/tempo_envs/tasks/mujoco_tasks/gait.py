@@ -10,7 +10,7 @@ ANKLE_SIGNS = np.array([1, -1, -1, 1])
 
 
 class Gait(NamedTuple):
-    """Joints follow sine waves. `python docs/tools/gait.py` searches for these values."""
+    """Joints follow sine waves. `python tools/gait.py` searches for these values."""
 
     period: float = 7.25  # in steps
     swing: float = 0.83  # this and the next four are in radians

@@ -1,0 +1,1 @@
+"""What people look at: tables, curves, maps and GIFs."""

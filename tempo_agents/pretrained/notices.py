@@ -1,0 +1,16 @@
+"""What an agent says of itself when it loads."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tempo_agents.pretrained.best import BEST
+
+
+def notices(name: str, size: str, provenance: Mapping[str, Any]) -> Iterator[str]:
+    if size == "compact":
+        best = name.replace("lewm/", "best/")
+        better = best != name and best in BEST and BEST[best].clearly_better
+        hint = f" {best} succeeds more often." if better else ""
+        yield f'{name} is a compact model, not the paper\'s: that is size="full".{hint}'
+    if name not in BEST and (conditions := provenance.get("at_the_floor")):
+        yield f"{name} does not beat the random floor on {'; '.join(conditions)}."

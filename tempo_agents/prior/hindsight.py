@@ -1,0 +1,92 @@
+"""Episodes as the prior's examples: any later latent of an episode counts as the goal that it was after."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tempo_agents.metric import Track
+from tempo_agents.prior.network import SUBGOAL_BLOCKS
+from tempo_datasets.errors import InputError
+
+FARTHEST_GOAL = 15  # blocks
+FRESH_SHARE = 0.25  # of the examples have no history, as at an episode's start
+
+
+class Examples(NamedTuple):
+    here: Tensor
+    before: Tensor
+    last: Tensor
+    goal: Tensor
+    block: Tensor  # that was taken next
+    subgoal: Tensor
+
+
+@dataclass(frozen=True)
+class Hindsight:
+    """Episodes laid end to end, with their latents one block apart."""
+
+    latents: Tensor  # (N, D)
+    blocks: Tensor  # (N, A), standardised: the one that led to each latent, and 0 before the first
+    lengths: Tensor
+
+    @classmethod
+    def of(cls, episodes: Sequence[tuple[Tensor, Tensor]]) -> Self:
+        """From each episode's `(T, D)` latents and the `(T - 1, A)` standardised blocks between them."""
+        return cls(
+            torch.cat([latents for latents, _ in episodes]),
+            torch.cat([torch.nn.functional.pad(blocks, (0, 0, 1, 0)) for _, blocks in episodes]),
+            torch.tensor([len(latents) for latents, _ in episodes]),
+        )
+
+    @classmethod
+    def recorded(cls, tracks: Sequence[Track], actions: Sequence[np.ndarray], block: int) -> Self:
+        """From standardised `(steps, action_dim)` actions. Frames closer than a block give several episodes."""
+        if block % (stride := tracks[0].stride):
+            raise InputError(f"The prior needs frames at a stride that divides {block}, got {stride}.")
+        episodes = []
+        for track, moves in zip(tracks, actions, strict=True):
+            for first in range(block // stride):
+                if (count := len(latents := track.latents[first :: block // stride]) - 1) > 0:
+                    between = torch.from_numpy(moves[first * stride :][: count * block]).float()
+                    episodes.append((latents, between.reshape(count, -1)))
+        if not episodes:
+            raise InputError(f"The prior needs episodes of at least {block} steps.")
+        return cls.of(episodes)
+
+    def first(self, rows: int) -> Self:
+        """Whole episodes from the start, with about so many rows in all."""
+        lengths = self.lengths[: max(1, int((self.lengths.cumsum(0) <= rows).sum()))]
+        return type(self)(
+            self.latents[: lengths.sum()].half().float(), self.blocks[: lengths.sum()].half().float(), lengths
+        )
+
+    def sample(self, count: int, rng: np.random.Generator) -> Examples:
+        """Nearer goals are drawn more often."""
+        lengths = self.lengths.numpy()
+        ends = lengths.cumsum()
+        # A start is any row but an episode's last.
+        starts = rng.integers(ends[-1] - len(ends), size=count)
+        episodes = np.searchsorted(ends - np.arange(1, len(ends) + 1), starts, side="right")
+        rows = starts + episodes
+        farthest = np.minimum(ends[episodes] - 1 - rows, FARTHEST_GOAL)
+        gaps = 1 + (farthest * rng.random(count) ** 1.5).astype(int)
+        seen = (rng.random(count) >= FRESH_SHARE) & (rows > (ends - lengths)[episodes])
+        return Examples(
+            self.latents[rows],
+            self.latents[rows - seen],
+            self.blocks[rows] * torch.from_numpy(seen)[:, None],
+            self.latents[rows + gaps],
+            self.blocks[rows + 1],
+            self.latents[rows + np.minimum(gaps, SUBGOAL_BLOCKS)],
+        )
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {"latents": self.latents.half(), "blocks": self.blocks.half(), "lengths": self.lengths}
+
+    @classmethod
+    def from_tensors(cls, saved: Mapping[str, Tensor]) -> Self:
+        return cls(saved["latents"].float(), saved["blocks"].float(), saved["lengths"])

@@ -1,0 +1,97 @@
+"""The action prior's network."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from tempo_agents.metric.components import components_for, principal_axes
+
+WIDTH, DEPTH, MODES = 256, 3, 4
+LOG_STD_RANGE = -3.0, 1.0
+SUBGOAL_BLOCKS = 4
+
+
+class Mixture(NamedTuple):
+    """A mixture of K diagonal Gaussians over N values."""
+
+    logits: Tensor  # (..., K)
+    means: Tensor  # (..., K, N)
+    log_stds: Tensor
+
+    @classmethod
+    def of(cls, outputs: Tensor) -> "Mixture":
+        outputs, (low, high) = outputs.unflatten(-1, (MODES, -1)), LOG_STD_RANGE
+        means, raw = outputs[..., 1:].chunk(2, dim=-1)
+        return cls(outputs[..., 0], means, low + (high - low) * (raw + 1).sigmoid())
+
+    def surprise(self, values: Tensor) -> Tensor:
+        """The negative log-likelihood for each of the N values, less a constant."""
+        scaled = (values[..., None, :] - self.means) * (-self.log_stds).exp()
+        each = self.logits.log_softmax(-1) - (scaled.square() / 2 + self.log_stds).sum(-1)
+        return -each.logsumexp(-1) / values.shape[-1]
+
+    def draw(self, gumbel: Tensor | float = 0.0, normal: Tensor | float = 0.0) -> Tensor:
+        """The sample that this noise stands for. With none, it is the likeliest Gaussian's mean."""
+        chosen = (self.logits + gumbel).argmax(-1)[..., None, None]
+        mean, log_std = (one.take_along_dim(chosen, dim=-2)[..., 0, :] for one in (self.means, self.log_stds))
+        return mean + log_std.exp() * normal
+
+
+class ActionPrior(nn.Module):
+    """A goal-conditioned mixture model of the next standardised action block.
+
+    It reads the present latent, the one before, the block between them and a goal, and is never told how far
+    the goal is. A second head predicts the latent four blocks on, which serves as a subgoal.
+    """
+
+    centre: Tensor
+    spread: Tensor
+    stride: Tensor  # the usual size of the latent's change in one block
+    axes: Tensor
+
+    def __init__(self, latent_dim: int, block_width: int) -> None:
+        super().__init__()
+        self.components = components_for(latent_dim)
+        read = self.components or latent_dim
+        for name, value in (("centre", torch.zeros(latent_dim)), ("spread", 1.0), ("stride", 1.0)):
+            self.register_buffer(name, torch.as_tensor(value))
+        if self.components:
+            self.register_buffer("axes", torch.zeros(latent_dim, read))
+        self.trunk = nn.Sequential()
+        for inputs, outputs in pairwise([4 * read + block_width, *[WIDTH] * DEPTH]):
+            self.trunk.extend([nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.SiLU()])
+        self.actions = nn.Linear(WIDTH, MODES * (1 + 2 * block_width))
+        self.subgoals = nn.Linear(WIDTH, read)
+
+    def set_scale(self, latents: Tensor, later: Tensor) -> None:
+        """Standardise the inputs by `(N, D)` recorded latents, and those one block `later`."""
+        self.centre.copy_(latents.mean(0))
+        if self.components:
+            self.axes.copy_(principal_axes(latents - self.centre, self.components))
+        else:
+            self.spread.copy_((latents - self.centre).square().mean().sqrt())
+        self.stride.copy_((self.read(later) - self.read(latents)).square().mean().sqrt().clamp(min=1e-6))
+
+    def read(self, latents: Tensor) -> Tensor:
+        """Latents as the network takes them."""
+        return (
+            (latents - self.centre) @ self.axes if self.components else (latents - self.centre) / self.spread
+        )
+
+    def features(self, here: Tensor, before: Tensor, last: Tensor, goal: Tensor) -> Tensor:
+        """What both heads start from, for latents that have been `read`."""
+        return self.trunk(torch.cat([here, (here - before) / self.stride, goal, goal - here, last], dim=-1))
+
+    def forward(self, here: Tensor, before: Tensor, last: Tensor, goal: Tensor) -> Mixture:
+        """The next block's distribution, for `(..., D)` latents and the standardised `last` block."""
+        return Mixture.of(
+            self.actions(self.features(self.read(here), self.read(before), last, self.read(goal)))
+        )
+
+    def subgoal(self, here: Tensor, goal: Tensor) -> Tensor:
+        """The latent expected four blocks on, or at the goal if that comes sooner."""
+        last = here.new_zeros(*here.shape[:-1], (self.actions.out_features // MODES - 1) // 2)
+        read = self.read(here)
+        return goal + self.spread * self.subgoals(self.features(read, read, last, self.read(goal)))

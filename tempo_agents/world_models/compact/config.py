@@ -1,0 +1,30 @@
+"""The sizes of a compact world model."""
+
+from dataclasses import asdict, dataclass
+
+from tempo_datasets.errors import require_choice, require_whole
+
+
+@dataclass(frozen=True)
+class CompactConfig:
+    """The sizes of a compact world model. `action_head` is the width of `lewm-idm`'s head, or 0 for none."""
+
+    action_dim: int
+    image_size: int = 32
+    channels: int = 16
+    keypoints: int = 16
+    latent_dim: int = 32
+    hidden: int = 128
+    context_length: int = 3
+    action_block: int = 5
+    predictor_width: int = 128
+    subtract_scenery: bool = False
+    encoder: str = "keypoints"
+    action_head: int = 0
+
+    def __post_init__(self) -> None:
+        sizes = asdict(self)
+        del sizes["subtract_scenery"]
+        require_choice("encoder", sizes.pop("encoder"), ["keypoints", "deep"])
+        require_whole(0, action_head=sizes.pop("action_head"))
+        require_whole(1, **sizes)

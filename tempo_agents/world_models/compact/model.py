@@ -1,0 +1,50 @@
+"""A world model small enough to train on two CPU cores."""
+
+import torch
+from torch import Tensor
+
+from tempo_agents.world_models.compact.config import CompactConfig
+from tempo_agents.world_models.compact.encoders import ENCODERS
+from tempo_agents.world_models.layers import ActionHead, mlp
+from tempo_agents.world_models.protocol import shrunk
+from tempo_agents.world_models.scaled import ScaledModel
+
+KEYPOINT_RATE = 3e-3
+
+
+class CompactWorldModel(ScaledModel):
+    """A keypoint encoder on small frames, and an MLP that predicts the latent's change over one block."""
+
+    def __init__(self, config: CompactConfig) -> None:
+        super().__init__(config.action_dim, config.action_block, config.context_length)
+        self.config, self.image_size = config, config.image_size
+        block_width = config.action_block * config.action_dim
+        self.encoder = ENCODERS[config.encoder](config)
+        self.predictor = mlp(
+            config.context_length * (config.latent_dim + block_width),
+            config.predictor_width,
+            config.latent_dim,
+        )
+        if config.action_head:
+            self.action_head = ActionHead(config.latent_dim, config.action_head, block_width)
+
+    def adaptable(self) -> tuple[list[Tensor], float]:
+        """The weights that `adapt` tunes, and their rate: a shift changes how keypoints are found."""
+        return list(self.encoder.heatmaps.parameters()), KEYPOINT_RATE
+
+    def encode(self, frames: Tensor) -> Tensor:
+        size = self.config.image_size
+        return self.encoder(shrunk(frames, size).reshape(-1, size, size, 3)).reshape(*frames.shape[:-3], -1)
+
+    def predict(self, latents: list[Tensor], blocks: list[Tensor]) -> Tensor:
+        """The next latent, from the last C latents and the standardised block that follows each."""
+        return latents[-1] + self.predictor(torch.cat([*latents, *blocks], dim=-1))
+
+    def rollout(self, latents: Tensor, past_actions: Tensor, candidates: Tensor) -> Tensor:
+        samples, context = candidates.shape[1], self.context_length
+        path = list(latents[:, None].expand(-1, samples, -1, -1).unbind(2))
+        blocks = list(self.standardise(past_actions)[:, None].expand(-1, samples, -1, -1).unbind(2))
+        for block in self.standardise(candidates).unbind(2):
+            blocks.append(block)
+            path.append(self.predict(path[-context:], blocks[-context:]))
+        return torch.stack(path[context:], dim=2)

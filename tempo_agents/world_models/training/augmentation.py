@@ -1,0 +1,21 @@
+"""Random changes to training frames, which teach an encoder to ignore colour and sharpness."""
+
+import torch
+from torch import Tensor, nn
+
+SHIFTS_SEEN = ("blur", "colour_jitter")  # the test-time shifts that these changes resemble
+COLOUR_NOISE, BLURRED_SHARE = 0.12, 0.6
+BLUR_SIDE = 64  # at this size the blur is at most a 3 x 3 box, and at others it is in proportion
+
+
+def augmented(frames: Tensor) -> Tensor:
+    """`(..., H, W, 3)` frames as floats to 255, each with a colour matrix and a blur of its own."""
+    pixels = frames.reshape(-1, *frames.shape[-3:]).float()
+    count, side, device = len(pixels), pixels.shape[1], frames.device
+    blurred, reach = torch.rand(count) < BLURRED_SHARE, max(1, round(side / BLUR_SIDE))
+    share = (blurred * torch.rand(count) * min(1, side / BLUR_SIDE)).to(device)
+    box = pixels.new_full((3, 1, 2 * reach + 1, 2 * reach + 1), (2 * reach + 1) ** -2)
+    padded = nn.functional.pad(pixels.permute(0, 3, 1, 2), [reach] * 4, "replicate")
+    pixels.lerp_(nn.functional.conv2d(padded, box, groups=3).permute(0, 2, 3, 1), share[:, None, None, None])
+    colours = torch.eye(3) + COLOUR_NOISE * (2 * torch.rand(count, 3, 3) - 1)
+    return (pixels.flatten(1, 2) @ colours.to(device)).clamp_(0, 255).view(frames.shape)

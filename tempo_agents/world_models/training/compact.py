@@ -1,0 +1,87 @@
+"""Training a compact world model from frames and actions."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from tempo_agents.devices import pick_device
+from tempo_agents.world_models import checkpoints
+from tempo_agents.world_models.compact.model import CompactConfig, CompactWorldModel
+from tempo_agents.world_models.recipe import Recipe
+from tempo_agents.world_models.training.clips import MAX_BYTES, Clips
+from tempo_agents.world_models.training.optimisation import (
+    optimise,
+    spread_of,
+    warn_if_collapsed,
+    write_trained,
+)
+from tempo_agents.world_models.training.stages import joint_stage, rollout_stage
+from tempo_datasets import Source, open_dataset
+from tempo_datasets.actions import ActionStats
+from tempo_datasets.dataset import ACTION, PIXELS
+from tempo_datasets.files import PathLike, require_free, resumable
+from tempo_datasets.source import LATENTS
+
+SCENERY_FRAMES = 1000
+
+
+def train_world_model(
+    dataset: Source,
+    out: PathLike,
+    recipe: Recipe | None = None,
+    *,
+    device: str = "auto",
+    overwrite: bool = False,
+    provenance: Mapping[str, Any] | None = None,
+) -> CompactWorldModel:
+    """Train on the train split and write a model folder. The same call resumes a killed run."""
+    out, recipe, on = Path(out), recipe or Recipe(), pick_device(device)
+    require_free(out, overwrite, checkpoints.MODEL_FOLDER)
+    file = open_dataset(dataset)
+    file.require(PIXELS, ACTION)
+    train = file.indices("train")
+    config = CompactConfig(
+        action_dim=file.action_dim,
+        image_size=recipe.model_image_size,
+        predictor_width=recipe.predictor_width,
+        subtract_scenery=recipe.subtract_scenery,
+        encoder=recipe.encoder,
+        keypoints=CompactConfig.keypoints * (2 if recipe.encoder == "deep" else 1),
+        action_head=recipe.action_head,
+    )
+    record = {"data": file.describe(), "episodes": len(train), **asdict(recipe)}
+    record["loss_weights"] = recipe.loss_weights
+
+    with (
+        resumable(out, record, LATENTS) as work,
+        torch.random.fork_rng(devices=[on] if on.type == "cuda" else []),
+    ):
+        fits = file.lengths[train].sum() * 3 * config.image_size**2 <= MAX_BYTES
+        every = 1 if fits else max(1, config.action_block // file.frame_stride)
+        rows = int((-(-file.lengths[train] // every)).sum())
+        clips = Clips(
+            tqdm(file.read(train, every), "read", len(train), disable=None, leave=False), rows, config
+        )
+        clips.starts(config.context_length)  # episodes that are too short fail here
+        torch.manual_seed(recipe.seed)
+        model, actions = CompactWorldModel(config), ActionStats.of(clips.actions)
+        model.set_scaler(actions.mean, actions.std)
+        if model.encoder.scenery is not None:
+            spaced = clips.frames[:: max(1, len(clips.frames) // SCENERY_FRAMES)]
+            model.encoder.scenery.copy_(spaced.median(0).values)
+        optimise(model, joint_stage(model.to(on), clips, recipe), recipe, work)
+        if recipe.rollout_steps:
+            optimise(model, rollout_stage(model, clips, recipe), recipe, work)
+
+        sample, _ = clips.sample(256, config.context_length, np.random.default_rng(recipe.seed))
+        with torch.no_grad():
+            record["latent_spread"] = spread_of(model.eval().encode(clips.frames[sample].to(on)))
+        warn_if_collapsed(record["latent_spread"], recipe.steps)
+        history = {"task": file.record.get("task"), "train": {**record, **(provenance or {})}}
+        write_trained(model, history, out, work, overwrite)
+    return model

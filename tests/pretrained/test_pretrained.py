@@ -1,0 +1,178 @@
+import csv
+import json
+import runpy
+import shutil
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+
+from tempo_agents import InputError, TempoAgent, evaluate
+from tempo_agents.experiments.arms import paper_arms
+from tempo_agents.pretrained.names import NAMES, WEIGHTS
+from tempo_agents.pretrained.recipes import collection_for, online_rounds_for, recipe_for
+from tempo_envs.collection import record_episode
+from tempo_envs.registry import resolve
+
+from helpers import ROOT, starts
+
+RESULTS = ROOT / "docs/results"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(WEIGHTS / "lewm/tworoom", tmp_path / "agent")
+
+
+def edit(folder, change):
+    config = json.loads((folder / "config.json").read_text())
+    change(config)
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_shipped_agent_is_small_and_says_how_it_was_made(name, caplog):
+    state = torch.get_rng_state()
+    history = TempoAgent.from_pretrained(name).provenance
+    assert torch.equal(torch.get_rng_state(), state)
+    assert sum(path.stat().st_size for path in (WEIGHTS / name).iterdir()) <= 1_300_000
+    assert history["train"]["objective"] == name.split("/")[0]
+    assert history["online_episodes"] == 50 * online_rounds_for(history["task"], 8)
+    assert history["online_episodes"] == (50 if history["task"] in ("AntUMaze", "Cube", "Scene") else 400)
+    commands = [history["train"]["data"]["command"], history["train"]["command"], history["fit"]["command"]]
+    assert [command.split()[1] for command in commands] == ["collect", "train", "fit"]
+    line, *label = caplog.messages
+    assert "compact" in line and 'size="full"' in line
+    conditions = runpy.run_path(str(ROOT / "tools/labels.py"))["at_the_floor"](name)
+    assert history.get("at_the_floor", []) == conditions
+    assert label == (
+        [f"{name} does not beat the random floor on {'; '.join(conditions)}."] * bool(conditions)
+    )
+
+
+def test_the_shipped_tempo_crosses_rooms_where_flat_does_not():
+    arms = paper_arms(TempoAgent.from_pretrained("lewm/tworoom"))
+    *_, tempo = evaluate(arms, "tworoom-crossroom", windows=24).rows()
+    assert tempo["success"] >= 70 and tempo["vs_baseline_low"] > 0
+
+
+def best_lead_over_random(name):
+    rows = (row for path in RESULTS.glob("*/*.csv") for row in csv.DictReader(path.read_text().splitlines()))
+    leads = [float(row["vs_random"]) for row in rows if (row["model"], row["arm"]) == (name, "TEMPO")]
+    return max(leads, default=0)
+
+
+FAR_AHEAD = [name for name in NAMES if best_lead_over_random(name) >= 30]
+
+
+@pytest.mark.parametrize("name", FAR_AHEAD)
+def test_a_shipped_agent_beats_the_floor(name):
+    agent, task = TempoAgent.from_pretrained(name), name.split("/")[1]
+    for windows in (14, 40):  # the few are enough for most agents
+        results = evaluate({name: agent}, task, windows=windows, skip_solved=True, **agent.env_kwargs)
+        if (lead := results.rows()[2]["vs_random_low"]) > 0:
+            break
+    assert lead > 0
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in FAR_AHEAD])
+@torch.no_grad()
+def test_an_agent_whose_lead_takes_many_windows_to_show_knows_what_actions_do(name):
+    agent, task = TempoAgent.from_pretrained(name, device="cpu"), resolve(name.split("/")[1]).task
+    model, errors = agent.world_model, []
+    with task.make_simulator(**agent.env_kwargs) as simulator:
+        for seed in range(2 if task.slow_frames else 20):
+            episode = record_episode(simulator, seed)
+            latents = model.encode(torch.from_numpy(episode.frames)).unfold(0, 6, 1).mT
+            blocks = torch.from_numpy(episode.actions).reshape(len(episode.frames) - 1, -1).unfold(0, 5, 1).mT
+            futures = torch.stack([blocks[:, 2:], blocks[:, 2:].flip(0), -blocks[:, 2:]], 1)
+            ends = model.rollout(latents[:, :3], blocks[:, :2], futures)[:, :, -1]
+            errors.append((ends - latents[:, None, -1]).square().sum(-1))
+    true, *others = torch.cat(errors).mean(0)
+    assert true < 0.9 * max(others)
+
+
+@cache
+def seven_starts(env_id, size, quality):
+    views = [(size, quality), (224, quality), (224, "default")]
+    return [starts(7, env_id, image_size=size, render_quality=quality) for size, quality in views]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_shipped_agent_sees_default_and_cheap_frames_alike(name):
+    agent, env_id = TempoAgent.from_pretrained(name), resolve(name.split("/")[1]).env_id
+    quality = agent.env_kwargs.get("render_quality", "default")
+    cheap, large, default = seven_starts(env_id, agent.env_kwargs["image_size"], quality)
+    assert np.array_equal(agent.steps_to_goal(*cheap), agent.steps_to_goal(*large))
+    assert np.median(np.abs(agent.steps_to_goal(*default) - agent.steps_to_goal(*cheap))) <= 5
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_tempo_make_has_the_settings_of_the_shipped_agent(name):
+    history = TempoAgent.from_pretrained(name).provenance
+    recipe = recipe_for(history["task"], name.split("/")[0])
+    for ours, record in [
+        (recipe, history["train"]),
+        (collection_for(history["task"]), history["train"]["data"]),
+    ]:
+        assert ours == type(ours)(**{key: record[key] for key in vars(ours) if key in record})
+
+
+def test_saving_and_loading_keeps_plans_and_settings(agent, tmp_path):
+    agent = agent.with_settings(weight=np.float32(0.25))
+    agent.save_pretrained(tmp_path / "agent")
+    assert sorted(path.name for path in (tmp_path / "agent").iterdir()) == [
+        "config.json",
+        "model.safetensors",
+    ]
+    loaded = TempoAgent.from_pretrained(tmp_path / "agent", device="cpu", task="tworoom-crossroom")
+    assert np.array_equal(loaded.plan(*starts(2)), agent.plan(*starts(2)))
+    assert loaded.provenance == agent.provenance
+    assert torch.equal(loaded.parts.expert[-1].latents, agent.parts.expert[-1].latents)
+    with pytest.raises(InputError, match="exists"):
+        agent.save_pretrained(tmp_path / "agent")
+    agent.with_settings(weight=1).save_pretrained(tmp_path / "agent", overwrite=True)
+    assert TempoAgent.from_pretrained(tmp_path / "agent").settings.weight == 1
+
+
+def test_a_name_that_does_not_ship_says_how_to_make_it(monkeypatch):
+    monkeypatch.setattr("tempo_agents.pretrained.names.NAMES", ("lewm/scene",))
+    with pytest.raises(InputError, match="tempo make pldm/scene"):
+        TempoAgent.from_pretrained("pldm/scene")
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(InputError, match="lewm/tworoom, pldm/tworoom"):
+        TempoAgent.from_pretrained("lewm/threeroom")
+
+
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors"])
+def test_truncated_files(folder, name):
+    (folder / name).write_bytes((folder / name).read_bytes()[:-100])
+    with pytest.raises(InputError, match=f"{name} is .*truncated"):
+        TempoAgent.from_pretrained(folder)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda config: config.update(format_version=2), "version 2, newer.*Upgrade"),
+        (lambda config: config.pop("format"), "not a tempo-agents model"),
+        (lambda config: config.pop("actions"), "does not describe"),
+        (lambda config: config["world_model"]["config"].update(hidden=64), "does not describe"),
+        (lambda config: config["world_model"].update(size="os.system"), "Unknown world model size"),
+        (lambda config: config["settings"].update(cost="os.system"), "must be a function"),
+    ],
+)
+def test_changed_configs(folder, change, message):
+    edit(folder, change)
+    with pytest.raises(InputError, match=message):
+        TempoAgent.from_pretrained(folder)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_saved_on_windows_loads(folder, encoding):
+    text = (folder / "config.json").read_text()
+    (folder / "config.json").write_text(text, encoding=encoding, newline="\r\n")
+    assert TempoAgent.from_pretrained(folder).provenance == json.loads(text)["provenance"]

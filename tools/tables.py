@@ -1,0 +1,108 @@
+"""Writes the tables of figures in the README and docs/results.md from the CSV files in docs/results/.
+
+A table stands between `<!-- table MODEL: CONDITION; CONDITION -->` and `<!-- end -->`, and with no
+conditions it has all of the model's.
+"""
+
+import csv
+import re
+from pathlib import Path
+
+from tempo_agents.experiments.reproduction.paper import lines_of
+from tempo_agents.pretrained.names import TASKS
+
+DOCS = Path(__file__).parent.parent / "docs"
+PAGES = [DOCS.parent / "README.md", DOCS / "results.md"]
+MARKED = re.compile(r"(<!-- table (\S+?)(?:: (.*?))? -->\n).*?(<!-- end -->)", re.DOTALL)
+Row = dict[str, str]
+
+
+def read_rows(path: Path) -> list[Row]:
+    return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
+
+
+def estimate(row: Row, name: str, sign: str = "") -> str:
+    value, low, high = (float(row[name + part]) for part in ("", "_low", "_high"))
+    return f"{value:{sign}.1f} [{low:.1f}, {high:.1f}]"
+
+
+def reading_order(condition: str) -> tuple[int, bool, str]:
+    """By task, with the plain conditions first."""
+    task, _, rest = condition.split(",")[0].partition("-")
+    return TASKS.index(task), bool(rest), condition
+
+
+def paper_figures(model: str) -> dict[str, Row]:
+    """Each condition's, from the first of the paper's tables that has it."""
+    found: dict[str, Row] = {}
+    for line in lines_of(["all"]):
+        if line.objective == model and line.table != "crosswall":
+            reach = f"{line.reach} steps" if "-cross" in line.task else f"offset {line.reach}"
+            found.setdefault(f"{line.task}, {reach}", {}).setdefault(line.measure, line.value)
+    return {condition: row for condition, row in found.items() if "flat" in row}
+
+
+def options_table(conditions: list[str]) -> str:
+    """Our further arms, each against the TEMPO arm of its own run."""
+    lines = {}
+    for path in (DOCS / "results/options").glob("*.csv"):
+        rows = {(row["condition"], row["arm"]): row for row in read_rows(path)}
+        for (condition, arm), row in rows.items():
+            label = condition + (f", severity {row['severity']}" if row["severity"] not in ("", "1") else "")
+            shifted = "adapt" not in arm or row["severity"]
+            if "(ours)" in arm and shifted and "block moves" not in condition:
+                plain = rows.get((condition, "TEMPO"))
+                compared = (
+                    [f"{float(plain['success']):.1f}", estimate(row, "vs_tempo", "+")] if plain else ["", ""]
+                )
+                floor, option = (
+                    f"{float(rows[condition, 'random']['success']):.1f}",
+                    arm.removesuffix(" (ours)"),
+                )
+                line = [
+                    label,
+                    option,
+                    row["windows"],
+                    floor,
+                    compared[0],
+                    estimate(row, "success"),
+                    compared[1],
+                ]
+                lines[option != "route", *reading_order(label)] = line
+    shown = [
+        f"| {' | '.join(line)} |" for _, line in sorted(lines.items()) if line[0] in (conditions or line)
+    ]
+    header = "| condition | option | windows | random | TEMPO | with the option | difference |"
+    return "\n".join([header, "|---" * 7 + "|", *shown]) + "\n"
+
+
+def table(model: str, conditions: list[str]) -> str:
+    if model == "options":
+        return options_table(conditions)
+    cells: dict[str, dict[str, Row]] = {}
+    for path in sorted((DOCS / "results" / model).glob("*.csv")):
+        for row in read_rows(path):
+            cells.setdefault(row["condition"], {})[row["arm"]] = row
+    paper = paper_figures(model)
+    lines = [
+        "| condition | windows | do-nothing | random | flat | TEMPO | TEMPO - flat | paper: flat, TEMPO |"
+    ]
+    lines.append("|---" * 8 + "|")
+    for condition in conditions or sorted(cells, key=reading_order):
+        arms, theirs = cells[condition], paper.get(condition)
+        floors = [f"{float(arms[floor]['success']):.1f}" for floor in ("do-nothing", "random")]
+        ours = [estimate(arms[arm], "success") for arm in ("flat", "TEMPO")]
+        gain = estimate(arms["TEMPO"], "vs_baseline", "+")
+        published = f"{theirs['flat']}, {theirs['TEMPO']}" if theirs else ""
+        line = [condition, arms["flat"]["windows"], *floors, *ours, gain, published]
+        lines.append(f"| {' | '.join(line)} |")
+    return "\n".join(lines) + "\n"
+
+
+def filled(text: str) -> str:
+    return MARKED.sub(lambda m: m[1] + table(m[2], m[3].split("; ") if m[3] else []) + m[4], text)
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(filled(page.read_text(encoding="utf-8")), encoding="utf-8")
