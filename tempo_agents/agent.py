@@ -72,7 +72,7 @@ class TempoAgent:
         Args:
             size: For a name: the shipped `compact` weights, or the published `full` ones.
             task: The task that the weights must have been trained on.
-            dataset: Episodes to fit F_phi on, for a world model that has none.
+            dataset: Episodes to fit a distance on, for a world model that has none.
             world_model: Your own model, for an agent that was saved with it.
             metric: Your own distance, for an agent that was saved with it. It gets the saved weights.
             settings: Any field of `Settings`, such as `weight=0` for the flat planner.
@@ -100,7 +100,7 @@ class TempoAgent:
         device: str | torch.device = "auto",
         **settings: Any,
     ) -> Self:
-        """Fit a distance offline to any world model. A torch module is moved to `device` and put in eval mode.
+        """Fit a distance offline to any world model. A torch module is put in eval mode.
 
         Args:
             episodes: A data set in any format, whose train split is used, or a list of `Episode`.
@@ -109,7 +109,7 @@ class TempoAgent:
             kappa: The steps that have unit length.
             max_gap: The most steps that the distance is calibrated to.
             frames: About the most frames to encode. By default all, and 10,000 for a full-size model.
-            steps: Gradient steps on the distance. With `prior=True`, the action prior gets twice as many.
+            steps: Gradient steps on the distance. With `prior=True` the prior gets twice as many.
             metric: `temporal` for the paper's F_phi, `quasimetric`, or a `Metric`, which is trained in place.
             settings: Any field of `Settings` or of `MetricSettings`.
         """

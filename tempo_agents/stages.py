@@ -31,7 +31,7 @@ LARGE_MODEL_SHARE = 4  # a large model draws this many times fewer rollouts, and
 def _prior_of(parts: Parts, model: FrozenModel) -> Prior:
     if parts.prior is None:
         raise InputError(
-            "This agent has no action prior. Give it one with `tempo fit`, or TempoAgent.fit(..., prior=True)."
+            "This agent has no action prior. Fit one with `tempo fit`, or TempoAgent.fit(..., prior=True)."
         )
     parts.prior.network.to(model.device)
     return parts.prior

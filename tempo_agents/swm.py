@@ -38,7 +38,7 @@ class TempoObjective(nn.Module):
 
 
 class TempoCostable(nn.Module):
-    """Their model with TEMPO's cost, to stand in for the model in the PyPI wheel's solvers."""
+    """A stable-worldmodel model with TEMPO's cost, for the solvers of their PyPI wheel."""
 
     def __init__(self, model: Any, agent: TempoAgent) -> None:
         super().__init__()

@@ -5,7 +5,7 @@ import torch
 from gymnasium.vector import AutoresetMode
 
 from tempo_agents import InputError, TempoAgent
-from tempo_agents.planning import planner
+from tempo_agents.world_models import protocol
 from tempo_agents.world_models.protocol import weights_hash
 
 from helpers import QUICK, starts, window_of
@@ -40,7 +40,7 @@ def test_single_and_batched_numpy_and_torch_agree(agent):
 
 @pytest.mark.parametrize("chunk", [1, 4])
 def test_a_plan_does_not_depend_on_the_batch(agent, chunk, monkeypatch):
-    monkeypatch.setitem(planner.CHUNK, "cpu", chunk)
+    monkeypatch.setitem(protocol.ENVS_AT_ONCE, "cpu", chunk)
     together = actions_over(agent, 27)
     assert np.array_equal(actions_over(agent, 27, OBS[[4, 1]], GOALS[[4, 1]]), together[[4, 1]])
 

@@ -19,7 +19,10 @@ Read = Callable[[str, int, slice], np.ndarray]  # a column, an episode, and rows
 
 
 class Dataset(ABC):
-    """A row is a frame and the `frame_stride` actions that follow it. An episode's last row has none."""
+    """Episodes in any format, which are read on demand. `open_dataset` gives one.
+
+    A row is a frame and the `frame_stride` actions that follow it. An episode's last row has no actions.
+    """
 
     name: str  # for messages
     lengths: np.ndarray  # each episode's rows

@@ -10,7 +10,7 @@ from tempo_datasets.frames import as_frames
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """Frames `frame_stride` steps apart, and every action between the first frame and the last."""
+    """One episode: frames `frame_stride` steps apart, and every action from the first to the last."""
 
     frames: np.ndarray  # (T, H, W, 3) uint8
     actions: np.ndarray  # ((T - 1) * frame_stride, A), in the env's units

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 
 
 class InputError(ValueError):
-    """Something that the caller can put right. Commands print it without a traceback."""
+    """An error that the caller can put right. Commands print it without a traceback."""
 
 
 def require_choice(kind: str, value: object, valid: Collection[str]) -> None:

@@ -26,7 +26,7 @@ _COLLECTION_STREAM = 4
 
 @dataclass(frozen=True)
 class Collection:
-    """What to record."""
+    """The settings with which `collect` records episodes."""
 
     episodes: int = 10_000
     """How many episodes. Every tenth is held out for evaluation."""

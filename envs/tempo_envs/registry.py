@@ -87,6 +87,7 @@ make_env.metadata = METADATA  # type: ignore[attr-defined]  # gym.make looks her
 
 
 def env_ids() -> list[str]:
+    """The ID of every registered task, variant and shift."""
     return list(dict.fromkeys(scenario.env_id for scenario in _SCENARIOS.values()))
 
 

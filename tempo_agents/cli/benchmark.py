@@ -33,7 +33,7 @@ class Command:
 
     parts: tuple[Part, ...] = ("plans", "cost", "envs", "loader")
     """Whole plans; TEMPO's cost over the flat one; many envs at one iteration; shuffled reads. On request:
-    env steps with the action prior; building route graphs; steering by them; a data set of ten times the usual size."""
+    env steps with the action prior; building route graphs; steering by them; ten times the usual data."""
     model: str | None = None
     """A full-size model's name or path. By default random weights of the published shapes."""
     envs: tuple[int, ...] = (1, 4)

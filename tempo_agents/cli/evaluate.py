@@ -70,7 +70,7 @@ class Command:
     arm: Annotated[list[str], tyro.conf.UseAppendAction] = field(default_factory=list)
     """A further arm, as name=package:factory. The factory may take task and agent. May be repeated."""
     route: bool = False
-    """Add an arm of ours, not the paper's, that aims each plan at a subgoal. It comes with the arm of --clamp."""
+    """Add an arm of ours that aims each plan at a subgoal, and the arm of --clamp beside it."""
     clamp: bool = False
     """Add TEMPO with candidates clamped to the action bounds, as those of a route are."""
     prior: bool = False

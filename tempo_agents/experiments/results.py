@@ -33,7 +33,7 @@ RESULT_FOLDER = FolderKind(
 
 @dataclass(frozen=True)
 class Results:
-    """`record` is what `results.json` holds. Printing gives the table."""
+    """The outcomes of an evaluation. `record` is what `results.json` holds. Printing gives the table."""
 
     record: dict[str, Any]
 
@@ -50,6 +50,7 @@ class Results:
 
     @property
     def conditions(self) -> list[dict[str, Any]]:
+        """Each env setting that was run, with its windows and each arm's outcomes."""
         return self.record["conditions"]
 
     def rows(self) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from tempo_agents.metric.temporal import TemporalMetric
 
-EXPECTILE = 0.1  # the weight of a distance that is under its recorded gap; one over it has the rest
+EXPECTILE = 0.02  # the weight of a distance that is under its recorded gap; one over it has the rest
 
 
 class Quasimetric(TemporalMetric):

@@ -36,7 +36,7 @@ def build_metric(
     latent_dim: int,
     kappa: int,
     max_gap: int,
-    components: int | None,
+    components: int | None = None,
 ) -> Any:
     """The module for `choice`, with the attributes that every distance has."""
     require_metric(choice)

@@ -33,6 +33,7 @@ def locate(name_or_folder: PathLike, size: str) -> Path:
         )
     if not Path(name_or_folder).exists():
         raise InputError(
-            f"Unknown model {str(name_or_folder)!r}. Choose from: {', '.join([*NAMES, *BEST])}, or give a folder."
+            f"Unknown model {str(name_or_folder)!r}. "
+            f"Choose from: {', '.join([*NAMES, *BEST])}, or give a folder."
         )
     return Path(name_or_folder)

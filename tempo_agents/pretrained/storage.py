@@ -147,8 +147,8 @@ def _read_metric(
     metric = build_metric(saved if given is None else given, sizes, **shape)
     if name_of(metric) != saved:
         raise InputError(
-            f"{folder} holds the weights of the metric {saved!r}, so leave out metric=. To give its world model "
-            "another, use TempoAgent.fit or `tempo fit --metric`."
+            f"{folder} holds the weights of the metric {saved!r}, so leave out metric=. "
+            "To give its world model another, use TempoAgent.fit or `tempo fit --metric`."
         )
     try:
         checkpoints.load_prefixed("metric", metric, tensors)

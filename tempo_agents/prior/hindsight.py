@@ -44,7 +44,7 @@ class Hindsight:
 
     @classmethod
     def recorded(cls, tracks: Sequence[Track], actions: Sequence[np.ndarray], block: int) -> Self:
-        """From standardised `(steps, action_dim)` actions. Frames closer than a block give several episodes."""
+        """From standardised `(steps, action_dim)` actions. Closer frames than a block's give more."""
         if block % (stride := tracks[0].stride):
             raise InputError(f"The prior needs frames at a stride that divides {block}, got {stride}.")
         episodes = []

@@ -16,7 +16,7 @@ ELITES, NUDGE, NUDGE_DECAY = 8, 0.4, 0.7  # a nudge is in standard deviations of
 
 
 class GuidedSearch:
-    """Rolls the action prior out inside the world model, ranks the rollouts by the cost, and refines the best.
+    """Rolls the action prior out in the world model, ranks the rollouts by the cost, and refines the best.
 
     The agent executes one block and plans again. With no `rollouts`, the prior's likeliest block is the plan.
     """

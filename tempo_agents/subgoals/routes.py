@@ -31,7 +31,7 @@ class Leg(NamedTuple):
 
 
 class Router:
-    """Graph search over landmarks, as in SPTM and SoRB. In `train()` mode it also learns the graph's edges."""
+    """Graph search over landmarks, as in SPTM and SoRB. In `train()` mode it learns the graph's edges."""
 
     option = "route"
 

@@ -97,7 +97,7 @@ class Recipe(JointRecipe):
     idm_weight: float = 2.0
     """The weight of the action loss in lewm-idm's objective."""
     augment: bool = False
-    """Give each training frame its own random colours and blur. Results then mark those two shifts as seen."""
+    """Give each training frame its own random colours and blur. Results then mark those shifts as seen."""
     encoder: str = "keypoints"
     """keypoints (two convolutions, 16 keypoints), or deep (three, and 32 keypoints with their heights)."""
 
@@ -145,7 +145,7 @@ class FullRecipe(JointRecipe):
     idm_weight: float = 2.0
     """The weight of the action loss in lewm-idm's objective."""
     augment: bool = False
-    """Give each training frame its own random colours and blur. Results then mark those two shifts as seen."""
+    """Give each training frame its own random colours and blur. Results then mark those shifts as seen."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

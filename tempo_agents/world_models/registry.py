@@ -14,9 +14,7 @@ class Kind(NamedTuple):
 
     model: Any
     config: Any
-    fits_itself: bool = (
-        False  # loading fits and caches a distance, on simulated episodes if need be
-    )
+    fits_itself: bool = False  # loading fits and caches a distance, on simulated episodes if need be
 
 
 CUSTOM = "custom"

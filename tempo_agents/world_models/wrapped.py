@@ -15,7 +15,9 @@ from tempo_datasets.errors import InputError
 
 
 class SwmWorldModel(LargeModel):
-    """The model must read ImageNet-normalised `pixels` alone, and give one vector a frame as `emb`.
+    """A world model made of one with stable-worldmodel's `encode` and `rollout`.
+
+    That model must read ImageNet-normalised `pixels` alone, and give one vector a frame as `emb`.
 
     Args:
         action_mean, action_std: The scaler that it was trained with, a number for each axis of the action.

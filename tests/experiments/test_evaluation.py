@@ -1,16 +1,18 @@
 import csv
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tempo_agents import InputError, evaluate
+from tempo_agents import InputError, TempoAgent, evaluate
 from tempo_agents.experiments import evaluation, online
 from tempo_agents.experiments.arms import paper_arms
 from tempo_agents.experiments.comparison import compare
 from tempo_agents.experiments.results import Results
+from tempo_agents.metric import MetricSettings
 from tempo_agents.world_models.protocol import weights_hash
 
 from helpers import interrupt_call
@@ -114,7 +116,11 @@ def test_a_stopped_run_resumes(agent, tmp_path, monkeypatch):
 
 
 def test_learning_under_a_shift_uses_a_copy_and_train_windows(agent, monkeypatch):
-    monkeypatch.setattr("tempo_agents.agent.STEPS_PER_EPISODE", 1)
+    agent = TempoAgent(
+        replace(agent.parts, metric_settings=MetricSettings(steps_per_episode=1)),
+        agent.settings,
+        agent.device,
+    )
     rounds = interrupt_call(monkeypatch, online, "roll_out", -1)
     before = weights_hash(agent.metric)
     results = evaluate(paper_arms(agent), "tworoom-door_moved", online_rounds=1, goal_offset=10, **SMALL)

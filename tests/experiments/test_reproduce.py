@@ -18,7 +18,8 @@ import tyro
 
 from tempo_agents import InputError
 from tempo_agents.cli import main
-from tempo_agents.experiments import animation, evaluation
+from tempo_agents.experiments import evaluation
+from tempo_agents.experiments.reporting import animation
 from tempo_agents.experiments.reporting.markup import latex_text, markdown_text
 from tempo_agents.experiments.reproduction import jobs
 from tempo_agents.experiments.reproduction.cells import Cell, still_needed

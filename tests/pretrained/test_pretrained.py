@@ -157,7 +157,7 @@ def test_truncated_files(folder, name):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda config: config.update(format_version=2), "version 2, newer.*Upgrade"),
+        (lambda config: config.update(format_version=3), "version 3, newer.*Upgrade"),
         (lambda config: config.pop("format"), "not a tempo-agents model"),
         (lambda config: config.pop("actions"), "does not describe"),
         (lambda config: config["world_model"]["config"].update(hidden=64), "does not describe"),

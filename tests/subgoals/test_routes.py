@@ -14,7 +14,6 @@ from tempo_agents import TempoAgent, evaluate
 from tempo_agents.cli import main
 from tempo_agents.experiments.reporting.floor_plan import SIDE, FloorPlan
 from tempo_agents.metric import Track
-from tempo_agents.planning.episode import EpisodeMemory
 from tempo_agents.pretrained.names import NAMES
 from tempo_agents.subgoals.graph import MOST_MISSES, LandmarkGraph
 from tempo_agents.subgoals.guides import build_guide, guide_from
@@ -54,15 +53,18 @@ def router():
     return Router(corridor(), FrozenModel(Slider(), torch.device("cpu")), actions, 25, scale=5.0)
 
 
-def episode_to(goal):
-    return EpisodeMemory(np.zeros(1), np.zeros(1), track([goal]).latents[0], seed=0)
+class Walker:
+    """One episode on a router's graph."""
+
+    def __init__(self, router, goal):
+        self.route, self.goal = router.start(torch.Generator().manual_seed(0)), track([goal]).latents[0]
 
 
 def leg_at(place, router, episode, learning=False):
-    episode.context = list(track([place]).latents)
-    episode.queue.clear()
-    router.steer(episode, learning)
-    return episode.leg
+    router.train(learning)
+    actions = episode.route.aim(track([place]).latents[0], episode.goal).actions
+    episode.queue = [] if actions is None else list(actions)
+    return episode.route.leg
 
 
 @given(st.lists(st.lists(st.integers(0, 5), min_size=2, max_size=30), min_size=1, max_size=6))
@@ -109,24 +111,24 @@ def test_failed_edges_lose_weight_until_they_are_taken_again():
 
 
 def test_each_plan_aims_one_plan_along_and_the_last_at_the_goal():
-    guide, episode = router(), episode_to(20)
+    episode = Walker(guide := router(), 20)
     assert [leg_at(place, guide, episode).aim[0] for place in (0, 6, 12)] == [6, 12, 20]
 
 
 def test_a_plan_that_falls_short_is_followed_by_a_nearer_aim():
-    guide, episode = router(), episode_to(20)
+    episode = Walker(guide := router(), 20)
     assert [leg_at(place, guide, episode).aim[0] for place in (0, 3)] == [6, 7]
 
 
 @pytest.mark.parametrize("learning", [False, True])
 def test_without_progress_the_next_plan_is_plain_and_only_a_learner_blames_the_edges(learning):
-    guide, episode = router(), episode_to(20)
+    episode = Walker(guide := router(), 20)
     assert [bool(leg_at(0, guide, episode, learning)) for _ in range(3)] == [True, False, True]
     assert np.argwhere(guide.graph.misses > 0).tolist() == [[0, 1], [1, 2]] * learning
 
 
 def test_without_a_path_the_plan_is_plain_until_the_agent_is_stuck():
-    guide, episode, explored = router(), episode_to(0), []
+    episode, explored = Walker(guide := router(), 0), []
     for _ in range(30):
         assert leg_at(15, guide, episode) is None
         explored.append(len(episode.queue))
@@ -134,7 +136,7 @@ def test_without_a_path_the_plan_is_plain_until_the_agent_is_stuck():
 
 
 def test_a_move_that_the_model_cannot_foresee_is_learned_and_repeated():
-    guide, episode = router(), episode_to(5)
+    episode = Walker(guide := router(), 5)
     guide.learn(track([15, 2]).latents, torch.full((1, 5), -3.0))
     assert leg_at(10, guide, episode).aim[0] == 15 and not episode.queue
     for _ in range(1 + MOST_REPEATS):
@@ -155,14 +157,11 @@ def test_sparse_latents_get_trails_whose_waypoint_is_a_plan_along_the_matching_e
     trails = guide_from(build_guide(tracks, 5, scale=8.0).tensors())
     assert isinstance(trails, Trails) and build_guide(tracks[:50], 5, scale=8.0) is None
     latents, follower = tracks[7].latents, TrailFollower(trails, 25, scale=8.0)
-    episode = EpisodeMemory(np.zeros(1), np.zeros(1), latents[27], seed=0)
-    episode.context = [latents[12]]
-    follower.aim(episode)
-    assert episode.leg.way == list(range(7 * 30 + 12, 7 * 30 + 28))
-    assert (latents - episode.leg.aim).norm(dim=1).argmin() == 17
-    episode.context = [latents[24]]
-    follower.aim(episode)
-    assert episode.leg is None
+    subgoal = follower.aim(latents[12], latents[27])
+    assert subgoal.path == list(range(7 * 30 + 12, 7 * 30 + 28))
+    assert (latents - subgoal.latent).norm(dim=1).argmin() == 17
+    subgoal = follower.aim(latents[24], latents[27])
+    assert not subgoal.path and torch.equal(subgoal.latent, latents[27])
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -232,7 +231,7 @@ def test_the_command_marks_the_arm_as_ours_and_draws_its_route(in_tmp):
     flags = ["--task", "tworoom-crossroom", "--windows", "1", "--route", "--skip", "flat", *QUICK_FLAGS]
     assert main(["evaluate", *flags, "--out", "run"]) == 0
     record = json.loads((in_tmp / "run/results.json").read_text())
-    assert list(record["arms"]) == ["TEMPO", "route (ours)"]
+    assert list(record["arms"]) == ["TEMPO", "clamp (ours)", "route (ours)"]
     assert any("route (ours)" in text and "not in the paper" in text for text in record["departures"])
     pixels = np.asarray(Image.open(next((in_tmp / "run").glob("*.gif"))).convert("RGB")).astype(int)
     blue = (pixels[..., 2] - pixels[..., 0] > 150).any(0)
@@ -244,3 +243,15 @@ def test_anywhere_draws_the_start_and_the_goal_apart(maze):
     with gym.make(f"tempo/PointMaze{maze}-anywhere-v0", image_size=32, render_quality="fast") as env:
         lengths = [len(window_of(env).actions) for window in range(12) if env.reset(seed=window)]
         assert env.get_wrapper_attr("budget") == 1000 and min(lengths) < 75 < 120 < max(lengths)
+
+
+@pytest.mark.parametrize(
+    ("settings", "clamped"),
+    [({}, False), ({"clamp": True}, True), ({"route": True}, True), ({"route": True, "clamp": False}, False)],
+)
+def test_the_clamp_is_a_setting_of_its_own(agent, settings, clamped):
+    seen = []
+    agent.with_settings(cost=lambda path, plans, _: seen.append(plans) or path[:, :, 0, 0], **settings).plan(
+        *starts(1)
+    )
+    assert (torch.cat(seen).abs().max() <= 1) == clamped

@@ -10,6 +10,7 @@ from torch import nn
 from tempo_agents import InputError
 from tempo_agents.world_models import FullConfig, FullWorldModel
 from tempo_agents.world_models.full.swm_checkpoint import find_weights, read_checkpoint
+from tempo_agents.world_models.full.dense import can_pack
 
 import reference
 
@@ -145,3 +146,14 @@ def test_bf16_is_close_and_leaves_float32_exact(tmp_path):
         rough = ours.rollout(*inputs)
     assert 1e-5 < (rough - ours.rollout(*inputs)).abs().max() < 0.05
     assert_agree(theirs, ours)
+
+
+@pytest.mark.parametrize("lacking", ["oneDNN", "its private operators"])
+def test_a_build_of_torch_without_them_takes_the_plain_route(tmp_path, monkeypatch, lacking):
+    if lacking == "oneDNN":
+        monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
+    else:
+        monkeypatch.setattr(torch.ops, "mkldnn", object())
+    theirs = reference.build()
+    assert_agree(theirs, loaded(reference.save(theirs, tmp_path)))
+    assert not can_pack()

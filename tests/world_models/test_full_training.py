@@ -7,9 +7,11 @@ import torch
 from tempo_agents import TempoAgent
 from tempo_agents.cli import main
 from tempo_agents.pretrained.storage import read_agent
-from tempo_agents.world_models import FullConfig, full_training, optimisation
+from tempo_agents.world_models import FullConfig
 from tempo_agents.world_models.protocol import weights_hash
 from tempo_agents.world_models.recipe import FullRecipe
+from tempo_agents.world_models.training import full as full_training
+from tempo_agents.world_models.training import optimisation
 from tempo_agents.world_models.training.full import WholeBatchLoss, train_full_size
 from tempo_envs.collection import Collection, collect
 
@@ -66,3 +68,9 @@ def test_the_command_trains_the_papers_model(dataset, in_tmp, capsys):
     stored = read_agent(in_tmp / "runs/lewm-wall-full-model")
     assert stored.world_model.config == FullConfig(2) and stored.provenance["train"]["learning_rate"] == 5e-5
     assert TempoAgent.fit(stored.world_model, file, steps=1, frames=1).size == "full"
+
+
+def test_lewm_idm_at_full_size_trains_and_saves_its_action_head(dataset, tmp_path):
+    model, gradients = train_small.train(dataset.path, tmp_path / "model", "lewm-idm", 2)
+    head = sum(weight.numel() for weight in model.action_head.parameters())
+    assert gradients[:, -head:].any() and weights_hash(read_agent(tmp_path / "model").world_model) == weights_hash(model)

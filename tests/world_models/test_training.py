@@ -8,14 +8,17 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tempo_agents import InputError, TempoAgent, evaluate
 from tempo_agents.experiments import online
 from tempo_agents.experiments.fit import Schedule, fit_agent
+from tempo_agents.metric import MetricSettings
 from tempo_agents.planning.settings import SearchSettings
 from tempo_agents.pretrained.storage import read_agent
-from tempo_agents.world_models import CompactConfig, CompactWorldModel, optimisation, stages
+from tempo_agents.world_models import CompactConfig, CompactWorldModel
 from tempo_agents.world_models.protocol import weights_hash
 from tempo_agents.world_models.recipe import Recipe
+from tempo_agents.world_models.training import optimisation, stages
+from tempo_agents.world_models.training.augmentation import augmented
 from tempo_agents.world_models.training.clips import Clips
 from tempo_agents.world_models.training.compact import train_world_model
-from tempo_agents.world_models.training.objectives import Objective, prediction_error
+from tempo_agents.world_models.training.objectives import Objective, action_error, prediction_error
 from tempo_datasets import Episode, EpisodeFile, write_episodes
 from tempo_envs.collection import Collection, collect
 
@@ -167,10 +170,15 @@ def test_a_stopped_fit_resumes_to_the_same_metric(dataset, tmp_path, monkeypatch
     def fit(name):
         schedule = Schedule(offline_steps=5, online_rounds=2, round_episodes=2)
         return fit_agent(
-            "lewm/tworoom", dataset.path, "tworoom", tmp_path / name, schedule, SearchSettings(**QUICK)
+            "lewm/tworoom",
+            dataset.path,
+            "tworoom",
+            tmp_path / name,
+            schedule,
+            SearchSettings(**QUICK),
+            metric_settings=MetricSettings(steps_per_episode=3),
         )
 
-    monkeypatch.setattr("tempo_agents.agent.STEPS_PER_EPISODE", 3)
     unbroken = fit("unbroken")
     rounds = interrupt_call(monkeypatch, online, "roll_out", 2)
     with pytest.raises(KeyboardInterrupt):
@@ -211,3 +219,38 @@ def test_a_world_model_alone_needs_episodes(dataset, tmp_path):
         TempoAgent.from_pretrained(tmp_path / "model")
     with pytest.raises(InputError, match="No episode lasts kappa=25"):
         TempoAgent.from_pretrained(tmp_path / "model", dataset=[counting_episode(0, 20, 5)])
+
+
+def test_lewm_idm_learns_actions_through_the_encoder(larger_dataset, tmp_path):
+    recipe = Recipe("lewm-idm", 300, 32, sigreg_weight=0.03, augment=True)
+    train_world_model(larger_dataset.path, tmp_path / "model", recipe)
+    model = read_agent(tmp_path / "model").world_model
+    episodes = list(larger_dataset.read(larger_dataset.indices("eval")))
+    rows, blocks = (clips := Clips(episodes, sum(len(one.frames) for one in episodes), model.config)).sample(
+        200, 1, np.random.default_rng(0)
+    )
+    wanted, (here, there) = model.standardise(blocks[:, 0]), model.encode(clips.frames[rows]).unbind(1)
+    # Two frames show the sum of a block's five actions, which is a fifth of their variance.
+    assert (model.action_head(here, there) - wanted).square().mean() < 0.9 * wanted.square().mean()
+
+
+@pytest.mark.parametrize("size", [32, 34, 64])
+def test_the_deep_encoder_gives_the_action_loss_a_gradient_at_any_size(size):
+    model = CompactWorldModel(CompactConfig(2, size, encoder="deep", action_head=8))
+    frames = torch.randint(256, (3, 4, size, size, 3), dtype=torch.uint8)
+    action_error(model, model.encode(augmented(frames)), torch.ones(3, 3, 10)).backward()
+    assert model.encoder.heatmaps[0].weight.grad.any() and model.predictor[0].weight.grad is None
+
+
+def test_a_later_frame_stays_in_its_episode():
+    episodes = [counting_episode(0, 60, 5), counting_episode(100, 15, 5)]
+    clips = Clips(episodes, 17, CompactConfig(2))
+    later = clips.later(torch.tensor([0, 10, 13]).repeat(100), (4, 10), np.random.default_rng(0)).view(100, 3)
+    assert [set(column.tolist()) for column in later.T] == [set(range(4, 11)), {12}, {16}]
+
+
+def test_single_scene_batches_end_on_the_statistics_that_the_model_is_used_with(dataset, tmp_path):
+    model = train_world_model(
+        dataset.path, tmp_path / "model", replace(TINY, steps=10, single_scene_batches=True)
+    )
+    assert model.encoder.head[1].num_batches_tracked == 2

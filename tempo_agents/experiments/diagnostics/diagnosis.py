@@ -42,6 +42,8 @@ NOT_PROBED = "Only a TempoAgent has a temporal distance to probe"
 
 @dataclass(frozen=True)
 class Probing:
+    """Which probes `diagnose` runs, and how large they are."""
+
     parts: tuple[Part, ...] = ()
     """By default all that the model and the data allow. horizon needs actions, and ranking a simulator."""
     frames: int = 3000
@@ -75,7 +77,7 @@ def diagnose(
     workers: int = 1,
     command: str | None = None,
 ) -> dict[str, Any]:
-    """The record that `diagnosis.json` holds. `readings.as_text` gives it in words. A killed run resumes.
+    """Probe an agent's distance, predictor and plans, and return the record that `diagnosis.json` holds.
 
     Args:
         task: By default the agent's. Ranking runs on its simulated windows.

@@ -13,7 +13,9 @@ from tempo_datasets.frames import resize
 
 
 class PreJepaWorldModel(LargeModel):
-    """The latent is the pixel part of every token, in a row. The action's part stays inside the rollout.
+    """A world model made of stable-worldmodel's PreJEPA, which has a token for each image patch.
+
+    The latent is the pixel part of every token, in a row. The action's part stays inside the rollout.
 
     Its squared distance is the model's own criterion, a mean, times the latent's width. So the blend ranks
     plans as it would with that criterion as its first term.
