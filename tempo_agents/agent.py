@@ -12,6 +12,7 @@ import torch
 from gymnasium.spaces import Box
 
 from tempo_agents.devices import pick_device
+from tempo_agents.explanation import Explanation
 from tempo_agents.inputs import as_batch, as_mask
 from tempo_agents.learning import OnlineLearning
 from tempo_agents.metric import LatentBuffer, MetricLearner, MetricSettings
@@ -20,10 +21,11 @@ from tempo_agents.metric.protocol import distance
 from tempo_agents.metric.registry import PAPERS, Choice, calibrated
 from tempo_agents.planning import Cost, Settings, TempoCost
 from tempo_agents.planning.costs import Redirected
-from tempo_agents.planning.episode import EpisodeMemory
+from tempo_agents.planning.episode import Decision, EpisodeMemory
 from tempo_agents.planning.planner import Planner
 from tempo_agents.pretrained.episodes import Episodes
 from tempo_agents.pretrained.fitting import PRIOR_STEPS_A_STEP, fit_offline
+from tempo_agents.pretrained.judging import with_decoder
 from tempo_agents.pretrained.loading import load_parts, opened_for
 from tempo_agents.pretrained.notices import notices
 from tempo_agents.pretrained.parts import Parts
@@ -49,6 +51,7 @@ class TempoAgent:
         self, parts: Parts, settings: Settings, device: torch.device, name: str | None = None
     ) -> None:
         self.device, self.name, self.training = device, name, False
+        self.keeps_decisions = False
         self._copied_from: WeakSet[Any] = WeakSet()  # the metrics that a user's cost may have been built on
         self._assemble(parts, settings)
 
@@ -96,6 +99,7 @@ class TempoAgent:
         max_gap: int = 75,
         steps: int = OFFLINE_STEPS,
         metric: Choice = PAPERS,
+        decoder: bool = False,
         frames: int | None = None,
         device: str | torch.device = "auto",
         **settings: Any,
@@ -111,13 +115,14 @@ class TempoAgent:
             frames: About the most frames to encode. By default all, and 10,000 for a full-size model.
             steps: Gradient steps on the distance. With `prior=True` the prior gets twice as many.
             metric: `temporal` for the paper's F_phi, `quasimetric`, or a `Metric`, which is trained in place.
+            decoder: Also fit the decoder that lets `explain` show imagined frames.
             settings: Any field of `Settings` or of `MetricSettings`.
         """
         sizes = {one.name: settings.pop(one.name) for one in fields(MetricSettings) if one.name in settings}
         chosen, model = Settings().changed(**settings), FrozenModel(world_model, pick_device(device))
         parts = fit_offline(
             model,
-            opened_for(world_model, episodes, task),
+            source := opened_for(world_model, episodes, task),
             action_space=action_space,
             kappa=kappa,
             max_gap=max_gap,
@@ -128,6 +133,7 @@ class TempoAgent:
             metric_settings=MetricSettings(**sizes),
             prior_steps=PRIOR_STEPS_A_STEP * steps if chosen.needs_prior else None,
         )
+        parts = with_decoder(parts, model, source, steps, chosen.seed) if decoder else parts
         return cls(parts, chosen, model.device)
 
     def save_pretrained(self, folder: PathLike, *, overwrite: bool = False) -> None:
@@ -232,6 +238,11 @@ class TempoAgent:
         """Each env's present route, as indices of its guide's landmarks or latents. Empty if it has none."""
         return [episode.path if episode else [] for episode in self._episodes]
 
+    @property
+    def decisions(self) -> list[list[Decision]]:
+        """Each env's searches in its present episode, if that began while `keeps_decisions` was True."""
+        return [(episode and episode.decisions) or [] for episode in self._episodes]
+
     def act(self, obs: Any, goal: Any, *, first: Any = None, done: Any = None) -> np.ndarray:
         """The next action for one frame, or for each of a batch. Call it once for every env step.
 
@@ -271,11 +282,19 @@ class TempoAgent:
     def plan(self, obs: Any, goal: Any) -> np.ndarray:
         """The whole first plan of an episode, `(..., horizon * action_block, A)`. It leaves `act` alone."""
         frames, goals, single = as_batch(obs, goal)
-        episodes = self._begin(list(frames), list(goals))
-        for episode in episodes:
-            self._aim(episode)
-        plans = np.stack(self._plans(episodes))
+        plans = np.stack(self._plans(self._aimed(frames, goals)))
         return plans[0] if single else plans
+
+    def explain(self, obs: Any, goal: Any) -> Explanation:
+        """The first plan, with the latents and frames that the agent imagines, its cost and its search."""
+        frames, goals, single = as_batch(obs, goal)
+        episodes = self._aimed(frames, goals)
+        for episode in episodes:
+            episode.decisions = []
+        self._plans(episodes)
+        return Explanation.of(
+            [one for episode in episodes for one in episode.decisions or ()], single, self.parts, self.cost
+        )
 
     def begin(self, obs: Any, goal: Any, actions: np.ndarray) -> None:
         """Start a batch of episodes in which `act` gives `actions`, `(B, steps, A)`, before it plans."""
@@ -368,6 +387,11 @@ class TempoAgent:
         episode.target, episode.path = torch.as_tensor(target).to(episode.goal_latent), list(path)
         return actions
 
+    def _aimed(self, frames: np.ndarray, goals: np.ndarray) -> list[EpisodeMemory]:
+        for episode in (episodes := self._begin(list(frames), list(goals))):
+            self._aim(episode)
+        return episodes
+
     def _plans(self, episodes: list[EpisodeMemory]) -> list[np.ndarray]:
         return self._planner.plan(self._stages.search, self.cost, episodes) if episodes else []
 
@@ -397,6 +421,8 @@ class TempoAgent:
 
     def _begin(self, frames: list[np.ndarray], goals: list[np.ndarray]) -> list[EpisodeMemory]:
         episodes = [EpisodeMemory(*start, self.settings.seed) for start in zip(frames, goals, strict=True)]
+        for episode in episodes if self.keeps_decisions else ():
+            episode.decisions = []
         self._set_goals(episodes, goals)
         self._observe(episodes, frames)
         return episodes

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -89,15 +90,16 @@ class FolderKind:
 
     record: str  # a JSON file in it
     format: str  # which that file names
-    beside: tuple[str, ...]  # patterns for the rest
+    beside: tuple[str, ...]  # patterns for the paths of its other files
 
     def strangers_in(self, folder: Path) -> list[str]:
         try:
             read_record(folder / self.record, self.format, sys.maxsize)
-            ours = (self.record, *self.beside, ".DS_Store")
+            ours = (self.record, *self.beside, "*.DS_Store")
         except InputError:
             ours = (".DS_Store",)
-        return sorted(path.name for path in folder.iterdir() if not any(map(path.match, ours)))
+        files = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir())
+        return sorted(name for name in files if not any(fnmatchcase(name, pattern) for pattern in ours))
 
 
 def require_free(path: Path, overwrite: bool, folder: FolderKind | None = None) -> None:

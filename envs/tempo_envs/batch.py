@@ -29,6 +29,7 @@ class Step(NamedTuple):
     frame: np.ndarray
     success: bool
     over: bool
+    error: float | None  # by the task's own measure; for the record, never for an agent
 
 
 class EnvBatch:
@@ -36,6 +37,7 @@ class EnvBatch:
         make = partial(gym.make, gym.spec(env_id), disable_env_checker=True, **keywords)
         self._make, self._envs = CloudpickleWrapper(make), {0: make()}
         self.action_space = simulator_of(self._envs[0]).action_space
+        self.budget: int = self._envs[0].get_wrapper_attr("budget")
         self._open = ExitStack()
         self._pools = [self._open.enter_context(spawn_pool(1)) for _ in range(workers if workers > 1 else 0)]
 
@@ -92,4 +94,6 @@ def _reset(env: gym.Env, index: int, frame_stride: int | None) -> Start:
 
 def _step(env: gym.Env, action: np.ndarray) -> Step:
     frame, _, success, truncated, _ = env.step(action)
-    return Step(frame, success, success or truncated)
+    simulator = simulator_of(env)
+    error = simulator.error(simulator.state(), env.get_wrapper_attr("window").goal.state)
+    return Step(frame, success, success or truncated, error)

@@ -104,6 +104,10 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
     def expert_action(self, rng: np.random.Generator) -> np.ndarray:
         """What the policy behind the training data does now."""
 
+    def error(self, state: np.ndarray, goal_state: np.ndarray) -> float | None:
+        """The distance that the success rule bounds, in the task's own units. None if it has none."""
+        return None
+
     def restore(self, snapshot: Snapshot) -> bool:
         """Go to `snapshot`, and say whether `self.factors` forced a different state."""
         self.begin(snapshot.seed)

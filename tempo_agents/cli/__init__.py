@@ -17,14 +17,15 @@ from tempo_agents import InputError, __version__
 from tempo_datasets.errors import require_choice
 
 COMMANDS = {
-    "demo": "the flat planner, TEMPO and our routes: a table and a GIF",
+    "demo": "a short comparison of shipped agents: a table, a GIF and a report",
     "collect": "record expert episodes",
     "train": "train a world model: compact, full-size, or on a frozen encoder's patch tokens",
-    "fit": "fit the temporal distance to a world model, which makes an agent",
+    "fit": "fit the temporal distance and the action prior to a world model, which makes an agent",
     "make": "collect, train and fit: one of the shipped agents, from nothing",
     "evaluate": "run the floors, the flat planner, TEMPO and your arms on identical windows",
     "shifts": "the same, clean and under test-time shifts",
-    "compare": "pair two runs",
+    "sweep": "vary a setting over seeds: one table and one plot",
+    "compare": "pair runs, window by window",
     "diagnose": "will TEMPO help this model? The paper's probes, with plots",
     "reproduce": "a table of the paper, here or on Slurm, with our figures beside theirs",
     "download": "published weights, data sets and encoders, for nodes with no network",

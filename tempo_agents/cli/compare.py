@@ -12,12 +12,12 @@ from tempo_datasets.files import atomic
 
 @dataclass(frozen=True)
 class Command:
-    """Pair two runs window by window, and give A minus B. Runs with unlike envs or windows are refused."""
+    """Pair runs window by window, and give A minus each of the others. Unlike runs are refused."""
 
     a: tyro.conf.Positional[Path]
     """A run's folder, or its results.json."""
-    b: tyro.conf.Positional[Path]
-    """The run to set against it."""
+    b: tyro.conf.Positional[tuple[Path, ...]]
+    """One or more runs to set against it."""
     arms: tuple[str, str] | None = None
     """An arm of A and an arm of B. By default every arm that both have."""
     out: Path | None = None
@@ -28,7 +28,12 @@ class Command:
     def run(self, command: str) -> None:
         if self.out is not None and self.out.suffix.lower() != ".csv":
             raise InputError(f"--out is a CSV file, so end its name with .csv. Got {self.out}.")
-        rows = compare(Results.load(self.a), Results.load(self.b), self.arms)
+        if not self.b:
+            raise InputError("Give at least two runs, as in `tempo compare runs/a runs/b`.")
+        first = Results.load(self.a)
+        rows = [
+            {**row, "run_b": str(b)} for b in self.b for row in compare(first, Results.load(b), self.arms)
+        ]
         if self.out is not None:
             with atomic(self.out, overwrite=self.overwrite) as draft:
                 write_csv(draft, rows)

@@ -83,6 +83,10 @@ class Command:
     """Add an arm of ours that first tunes a copy of its encoder under the shift. --route joins this arm."""
     adapt_rounds: int = 2
     """The rounds of 50 train windows that --adapt learns from."""
+    hold: bool = False
+    """Play on to the budget after a success, and also report success at the end."""
+    explain: bool = False
+    """Sort each failure by its cause, and show imagined frames and costs in the report."""
     skip: tuple[Literal["flat", "TEMPO", "clamp"], ...] = ()
     """Arms to leave out, which saves their time."""
     offset: tuple[int, ...] = ()
@@ -135,6 +139,8 @@ class Command:
             command,
             workers_for(self.task, self.workers),
             self.adapt * self.adapt_rounds,
+            self.hold,
+            self.explain,
         )
         print(run.on(conditions, out, self.overwrite), end="\n\n")
 

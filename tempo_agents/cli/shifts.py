@@ -5,7 +5,10 @@ from tempo_agents import __version__
 from tempo_agents.cli import evaluate
 from tempo_agents.cli.common import list_written, next_run
 from tempo_agents.experiments.online import ROUNDS
+from tempo_agents.experiments.reporting.pages import PAGE, Block, write_page
+from tempo_agents.experiments.reporting.shift_grid import shift_grids
 from tempo_agents.experiments.results import Results
+from tempo_agents.experiments.tables import format_table
 from tempo_agents.pretrained.names import NAMES
 from tempo_datasets import InputError
 from tempo_datasets.errors import require_choice, require_whole
@@ -66,8 +69,13 @@ class Command(evaluate.Command):
                         print(f"{model} does not ship with this version, so only the floors run on {name}.")
                     one = replace(self, task=name, model=model if model in NAMES else "none", shift=shifts)
                     one._run_task(command, work / "tasks" / name)
+            names = [task.name.lower() for task in tasks]
+            grids = list(shift_grids({name: Results.load(work / "tasks" / name) for name in names}))
+            links = Block("Each task's report", links=[(name, f"{name}/{PAGE}") for name in names])
+            write_page(work / "tasks", "Every task under shifts", command, [*grids, links])
             with atomic(out, overwrite=False, work=work) as draft:
                 (work / "tasks").rename(draft)
+        print(*(f"{grid.title}\n{format_table(grid.table)}\n" for grid in grids), sep="\n")
         list_written(out)
 
     def _run_task(self, command: str, out: Path) -> None:

@@ -37,13 +37,21 @@ def compare(a: Results, b: Results, arms: tuple[str, str] | None = None) -> list
 
 
 def format_comparison(rows: list[dict[str, Any]]) -> str:
-    table = [["condition", "A", "success %", "B", "success %", "A - B", "p"]]
+    table = [["condition", "A", "success %", "B", "success %", "A - B", "p", "B's run"]]
+    several = len({row.get("run_b") for row in rows}) > 1
     for row in rows:
         cells = [row["condition"]]
         for side in "ab":
             model = ", ".join(part for part in (row[f"model_{side}"], row[f"size_{side}"]) if part)
             cells += [row[f"arm_{side}"] + (model and f" ({model})"), format_estimate(row, f"success_{side}")]
-        table.append([*cells, format_estimate(row, "difference", "+"), f"{row['p']:.2g}"])
+        table.append(
+            [
+                *cells,
+                format_estimate(row, "difference", "+"),
+                f"{row['p']:.2g}",
+                row["run_b"] if several else "",
+            ]
+        )
     return f"{rows[0]['windows']} paired windows, with 95% intervals and McNemar's p\n{format_table(table)}"
 
 

@@ -27,9 +27,12 @@ from tempo_agents.experiments.departures import list_departures
 from tempo_agents.experiments.floors import DO_NOTHING, FLOORS, RANDOM, DoNothing, UniformRandom
 from tempo_agents.experiments.online import learn_online
 from tempo_agents.experiments.overlap import overlaps
+from tempo_agents.experiments.recording import Recorder
 from tempo_agents.experiments.reporting.animation import write_gif
+from tempo_agents.experiments.reporting.films import Films
 from tempo_agents.experiments.reporting.floor_plan import FloorPlan
-from tempo_agents.experiments.reporting.reports import write_reports
+from tempo_agents.experiments.reporting.pages import write_results_page
+from tempo_agents.experiments.reporting.reports import OUTCOMES, write_reports
 from tempo_agents.experiments.results import FORMAT, FORMAT_VERSION, RESULT_FOLDER, Results
 from tempo_agents.experiments.rollouts import Agent, Rollout, roll_out
 from tempo_agents.world_models.protocol import weights_hash
@@ -55,6 +58,8 @@ def evaluate(
     out: PathLike | None = None,
     overwrite: bool = False,
     gif_windows: int = 4,
+    hold: bool = False,
+    explain: bool = False,
     **env_kwargs: Any,
 ) -> Results:
     """Run `arms`, anything with `act` and `reset`, beside the do-nothing and random floors.
@@ -67,7 +72,9 @@ def evaluate(
             not depend on it. With more than one, a script needs `if __name__ == "__main__":`.
         online_rounds: Under a shift, a copy of each TEMPO arm first learns there for this many rounds.
         adapt_rounds: The same for the arms with `adapt` alone, and with F_phi fixed.
-        out: A folder for the JSON, CSV, TensorBoard log, curves and GIF. A killed run resumes.
+        out: A folder for the report, JSON, CSV, TensorBoard log, curves and GIF. A killed run resumes.
+        hold: Play on to the budget after a success, and also record whether the goal holds at the end.
+        explain: Sort each failure of a `TempoAgent` by its cause, and show its plans in the report.
         env_kwargs: For `gym.make`, such as `goal_offset=75`.
     """
     run = Run(
@@ -78,6 +85,8 @@ def evaluate(
         gif_windows,
         workers=workers,
         adapt_rounds=adapt_rounds,
+        hold=hold,
+        explain=explain,
     )
     return run.on([Condition.of(env_id, env_kwargs)], out, overwrite)
 
@@ -104,6 +113,8 @@ class Run:
     command: str | None = None
     workers: int = 1
     adapt_rounds: int = 0
+    hold: bool = False
+    explain: bool = False
 
     def __post_init__(self) -> None:
         check_arms(self.arms)
@@ -132,6 +143,8 @@ class Run:
             },
             "online_rounds": int(self.online_rounds),
             "adapt_rounds": int(self.adapt_rounds),
+            "hold": bool(self.hold),
+            "explain": bool(self.explain),
             "arms": arms,
         }
         with ExitStack() as stack:
@@ -140,7 +153,10 @@ class Run:
             else:
                 require_free(Path(out), overwrite, RESULT_FOLDER)
                 work = stack.enter_context(resumable(Path(out), {**job, "in": settings, "on": self.windows}))
-            films, records = zip(*(self._run(condition, arms, work) for condition in conditions), strict=True)
+            films = None if out is None else Films()
+            gifs, records = zip(
+                *(self._run(condition, arms, work, films) for condition in conditions), strict=True
+            )
             record = {
                 "format": FORMAT,
                 "format_version": FORMAT_VERSION,
@@ -152,16 +168,17 @@ class Run:
                 "departures": list_departures(arms, records, self.online_rounds > 0),
                 "conditions": list(records),
             }
-            if out is not None:
+            if out is not None and films is not None:
                 with atomic(Path(out), overwrite=overwrite, folder=RESULT_FOLDER, work=work) as draft:
                     draft.mkdir()
                     write_reports(Results(record), draft)
-                    for condition, film in zip(conditions, films, strict=True):
-                        _write_film(draft, condition, film, self.arms)
+                    write_results_page(Results(record), draft, films.write(draft))
+                    for condition, gif in zip(conditions, gifs, strict=True):
+                        _write_gif(draft, condition, gif, self.arms)
         return Results(record)
 
     def _run(
-        self, condition: Condition, about: Mapping[str, Any], work: Path
+        self, condition: Condition, about: Mapping[str, Any], work: Path, films: Films | None
     ) -> tuple[dict[str, list[Rollout]], dict[str, Any]]:
         """The rollouts for the GIF, and the condition's record."""
         label, space = label_of(condition.settings), condition.action_space
@@ -171,7 +188,7 @@ class Run:
         arms = {name: self._prepared(name, condition, name in pinned, work) for name in self.arms}
         agents: dict[str, Agent] = {DO_NOTHING: DoNothing(space), RANDOM: UniformRandom(space), **arms}
         keywords = {**condition.keywords, "frame_stride": shared_frame_stride(arms, condition.keywords)}
-        outcomes: dict[str, dict[str, list[Any]]] = {name: {"success": [], "steps": []} for name in agents}
+        outcomes: dict[str, dict[str, list[Any]]] = {name: {} for name in agents}
         film: dict[str, list[Rollout]] = {name: [] for name in arms}
         windows, at_once = [], resolve(condition.env_id).task.side_by_side(self.num_envs)
         with (
@@ -187,11 +204,15 @@ class Run:
                     else:
                         # A floor reads only an episode's first frame, and drawing can be most of the cost.
                         stride = condition.settings["budget"] if name in FLOORS else keywords["frame_stride"]
-                        rollouts = roll_out(agent, envs, batch, stride)
+                        watched = name not in FLOORS and (self.explain or films is not None)
+                        rollouts = self._rollouts(agent, envs, batch, stride, watched)
                         if name in pinned:
                             write_json(kept, rollouts)
-                    outcomes[name]["success"] += [rollout["success"] for rollout in rollouts]
-                    outcomes[name]["steps"] += [len(rollout["actions"]) for rollout in rollouts]
+                    for index, rollout in zip(batch, rollouts, strict=True):
+                        for kind in [one for one in OUTCOMES if one in rollout]:
+                            outcomes[name].setdefault(kind, []).append(rollout[kind])
+                        if films is not None and "film" in rollout:
+                            films.add((label, name, index), not rollout["success"], rollout.pop("film"))
                     if name in film:
                         film[name] += rollouts[: self.gif_windows - len(film[name])]
                     bar.update(len(batch))
@@ -213,6 +234,15 @@ class Run:
             "outcomes": outcomes,
         }
 
+    def _rollouts(
+        self, agent: Agent, envs: EnvBatch, batch: list[int], stride: int, watched: bool
+    ) -> list[Any]:
+        if not watched:
+            return roll_out(agent, envs, batch, stride, self.hold)
+        with Recorder(agent, envs.budget, stride, self.explain) as recorder:
+            recorder.add_to(rollouts := roll_out(agent, envs, batch, stride, self.hold, recorder))
+        return rollouts
+
     def _prepared(self, name: str, condition: Condition, pinned: bool, work: Path) -> Agent:
         """The arm itself, or a copy that has learned online under the condition's shift."""
         agent = self.arms[name]
@@ -233,7 +263,7 @@ class Run:
         return learner
 
 
-def _write_film(
+def _write_gif(
     folder: Path, condition: Condition, film: Mapping[str, list[Rollout]], arms: Mapping[str, Agent]
 ) -> None:
     if not any(film.values()):

@@ -22,10 +22,11 @@ from tempo_agents.metric.learner import OFFLINE_STEPS
 from tempo_agents.metric.registry import PAPERS, Choice, require_metric
 from tempo_agents.planning.settings import SearchSettings, Settings
 from tempo_agents.pretrained.fitting import PRIOR_STEPS_A_STEP, fit_offline
+from tempo_agents.pretrained.judging import judge, with_decoder
 from tempo_agents.pretrained.loading import episodes_for
 from tempo_agents.pretrained.sources import read_source
 from tempo_agents.pretrained.storage import WORLD_MODEL_ALONE, Stored, code_name, write_agent
-from tempo_agents.world_models import WorldModel
+from tempo_agents.world_models import WorldModel, verdict
 from tempo_agents.world_models.checkpoints import MODEL_FOLDER
 from tempo_agents.world_models.protocol import FrozenModel, weights_hash
 from tempo_datasets import InputError, Source
@@ -57,9 +58,17 @@ class Schedule:
     """About the most recorded frames to encode. By default all, and 10,000 for a full-size model."""
     prior_steps: int | None = None
     """Gradient steps on the action prior. By default twice the offline steps, and 0 leaves the prior out."""
+    decoder_steps: int | None = None
+    """Gradient steps on the decoder of imagined frames. By default the offline steps, and 0 leaves it out."""
 
     def __post_init__(self) -> None:
-        require_whole(0, offline_steps=self.offline_steps, online_rounds=self.online_rounds)
+        require_whole(
+            0,
+            offline_steps=self.offline_steps,
+            online_rounds=self.online_rounds,
+            prior_steps=self.prior_steps or 0,
+            decoder_steps=self.decoder_steps or 0,
+        )
         require_whole(1, round_episodes=self.round_episodes)
 
 
@@ -102,6 +111,8 @@ def fit_agent(
     frozen = FrozenModel(stored.world_model, pick_device(device))
     if schedule.prior_steps is None:
         schedule = replace(schedule, prior_steps=PRIOR_STEPS_A_STEP * schedule.offline_steps)
+    if schedule.decoder_steps is None:
+        schedule = replace(schedule, decoder_steps=schedule.offline_steps)
     if task is None or not frozen.can_plan:
         schedule = replace(schedule, online_rounds=0)
     name = task and resolve(task).task.name
@@ -146,7 +157,10 @@ def fit_agent(
                 "train": stored.provenance.get("train", {}),
                 "fit": record,
             }
-            agent = TempoAgent(replace(parts, provenance=history), settings, frozen.device, str(out))
+            parts = replace(parts, provenance=history)
+            if schedule.decoder_steps:
+                parts = with_decoder(parts, frozen, episodes, schedule.decoder_steps, settings.seed)
+            agent = TempoAgent(parts, settings, frozen.device, str(out))
             if frozen.is_large and schedule.online_rounds:
                 _say_how_long(agent, schedule)
             record["round_success"] = learn_online(
@@ -158,6 +172,8 @@ def fit_agent(
                 board=board,
                 goal_offset=schedule.offset,
             )
+        agent.provenance["verdict"] = found = judge(agent.parts, frozen, episodes)
+        logger.info("\n".join(verdict.lines(found)))
         with atomic(out, overwrite=overwrite, folder=MODEL_FOLDER, work=work) as draft:
             write_agent(draft, agent.parts, settings)
             shutil.copytree(work / "tensorboard", draft / "tensorboard")

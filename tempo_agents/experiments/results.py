@@ -5,16 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from tempo_agents.experiments.arms import FLAT, TEMPO
+from tempo_agents.experiments.failures import CAUSES
 from tempo_agents.experiments.floors import FLOORS, RANDOM
 from tempo_agents.experiments.statistics import mcnemar_p, paired_difference, success_rate
 from tempo_agents.experiments.tables import estimate_columns, format_estimate, format_table
+from tempo_agents.world_models.verdict import problems
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import FolderKind, PathLike, read_record
 
 FORMAT, FORMAT_VERSION = "tempo-agents result", 1
+HIGH_FLOOR = 80
 RESULTS = "results.json"
 RESULT_FOLDER = FolderKind(
     RESULTS,
@@ -23,8 +26,10 @@ RESULT_FOLDER = FolderKind(
         "summary.csv",
         "windows.csv",
         "curves.png",
+        "report.html",
+        "films/*.jpg",
         "distances.png",
-        "tensorboard",
+        "tensorboard/events.out.tfevents.*",
         "*-offset-*.gif",
         "*-steps.gif",
     ),
@@ -36,6 +41,7 @@ class Results:
     """The outcomes of an evaluation. `record` is what `results.json` holds. Printing gives the table."""
 
     record: dict[str, Any]
+    LEGEND: ClassVar = "Brackets and bands are 95% intervals, and differences are paired."
 
     @classmethod
     def load(cls, path: PathLike) -> "Results":
@@ -66,6 +72,7 @@ class Results:
                 yield {
                     "label": f"{condition['label']}, {name}",
                     "settings": condition["settings"],
+                    "subset": name,
                     "windows": list(compress(condition["windows"], chosen)),
                     "outcomes": {
                         arm: {key: list(compress(values, chosen)) for key, values in outcome.items()}
@@ -95,10 +102,52 @@ class Results:
             compared = None if skipped else outcomes[other]["success"]
             row |= estimate_columns(name, compared and paired_difference(success, compared))
             row[f"{name}_p"] = compared and mcnemar_p(success, compared)
-        return {**row, "severity": condition["settings"]["severity"]}
+        outcome, clean = outcomes[arm], self._clean(condition)
+        errors = [one for one in outcome.get("final_error", ()) if one is not None]
+        at_end = outcome.get("success_at_end")
+        return {
+            **row,
+            "severity": condition["settings"]["severity"],
+            **estimate_columns("success_at_end", at_end and success_rate(at_end)),
+            "median_final_error": statistics.median(errors) if errors else None,
+            **estimate_columns("vs_clean", clean and paired_difference(success, clean[arm]["success"])),
+        }
 
-    def __str__(self) -> str:
-        blocks, baseline = [], self.record["baseline"]
+    def _clean(self, part: dict[str, Any]) -> dict[str, Any] | None:
+        """For a shifted condition, the outcomes of the same windows unshifted, if they were run."""
+
+        def cell(one: dict[str, Any]) -> list[Any]:
+            return [
+                one.get("subset"),
+                one["settings"]["goal_offset"],
+                [each["window"] for each in one["windows"]],
+            ]
+
+        clean = (one for one in self._parts() if not one["settings"]["shift"] and cell(one) == cell(part))
+        return next((one["outcomes"] for one in clean), None) if part["settings"]["shift"] else None
+
+    def warnings(self) -> list[str]:
+        """What makes the figures easy to misread: high floors, another task's agent, and bad verdicts."""
+        found = []
+        for condition in self.conditions:
+            task = condition["settings"]["task"]
+            if (
+                floor := max(100 * statistics.mean(condition["outcomes"][one]["success"]) for one in FLOORS)
+            ) > HIGH_FLOOR:
+                found.append(
+                    f"A floor solves {floor:.0f}% of {condition['label']}, so these windows say little. "
+                    "Raise --offset, or add --skip-solved True."
+                )
+            for arm, about in self.record["arms"].items():
+                history, model = about.get("provenance", {}), about.get("model") or arm
+                if history.get("task") not in (None, task):
+                    found.append(f"{model} was trained on {history['task']}, and is run on {task}.")
+                found += [f"{model}: {problem}" for problem in problems(history.get("verdict", {}))]
+        return list(dict.fromkeys(found))
+
+    def tables(self) -> Iterator[tuple[str, list[list[str]]]]:
+        """Each condition's title and table of text, and a table of the causes of any sorted failures."""
+        baseline = self.record["baseline"]
         for condition in self._parts():
             rows = [self._row(condition, arm) for arm in condition["outcomes"]]
             first = rows[0]
@@ -106,19 +155,33 @@ class Results:
             title += f", {first['solved_at_start']:.1f}% solved at the start"
             if first["starts_adjusted"]:
                 title += f", {first['starts_adjusted']} starts moved to fit the shift"
-            table = [["arm", "model", "success %", f"vs {baseline}", "vs TEMPO", "vs random", "median steps"]]
-            table += [
-                [
-                    row["arm"],
-                    ", ".join(part for part in (row["model"], row["size"]) if part),
-                    format_estimate(row, "success"),
-                    format_estimate(row, "vs_baseline", "+"),
-                    "" if baseline == TEMPO else format_estimate(row, "vs_tempo", "+"),
-                    format_estimate(row, "vs_random", "+"),
-                    "" if row["median_steps"] is None else f"{row['median_steps']:g}",
+            header = ["arm", "model", "success %", "at the end", f"vs {baseline}", "vs TEMPO", "vs random"]
+            yield title, [[*header, "vs clean", "median steps", "final error"], *map(self._texts, rows)]
+            sorted_ = {arm: one["failure"] for arm, one in condition["outcomes"].items() if "failure" in one}
+            if sorted_ and "subset" not in condition:
+                counts = [
+                    [arm, *(str(causes.count(cause)) for cause in CAUSES)] for arm, causes in sorted_.items()
                 ]
-                for row in rows
-            ]
-            blocks.append(f"{title}\n{format_table(table)}")
-        notes = ["Brackets are 95% intervals, and differences are paired. Departures from the paper:"]
-        return "\n\n".join([*blocks, "\n".join(notes + [f"- {text}" for text in self.record["departures"]])])
+                yield f"Why it failed: {first['condition']}", [["arm", *CAUSES], *counts]
+
+    def _texts(self, row: dict[str, Any]) -> list[str]:
+        return [
+            row["arm"],
+            ", ".join(part for part in (row["model"], row["size"]) if part),
+            format_estimate(row, "success"),
+            format_estimate(row, "success_at_end"),
+            format_estimate(row, "vs_baseline", "+"),
+            "" if row["baseline"] == TEMPO else format_estimate(row, "vs_tempo", "+"),
+            format_estimate(row, "vs_random", "+"),
+            format_estimate(row, "vs_clean", "+"),
+            "" if row["median_steps"] is None else f"{row['median_steps']:g}",
+            "" if row["median_final_error"] is None else f"{row['median_final_error']:.3g}",
+        ]
+
+    def __str__(self) -> str:
+        blocks = [f"{title}\n{format_table(table)}" for title, table in self.tables()]
+        notes = [
+            f"{self.LEGEND} Departures from the paper:",
+            *(f"- {text}" for text in self.record["departures"]),
+        ]
+        return "\n\n".join([*blocks, *(f"Warning: {text}" for text in self.warnings()), "\n".join(notes)])

@@ -1,7 +1,7 @@
 """One agent on one batch of windows. The agent is handed frames and nothing else."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NotRequired, Protocol, TypedDict
 
 import numpy as np
@@ -23,17 +23,30 @@ class Rollout(TypedDict):
     success: bool
     actions: list[list[float]]
     window: dict[str, Any]
+    steps: int  # to the first success, or else the budget
+    final_error: float | None
+    success_at_end: NotRequired[bool]
+    failure: NotRequired[str | None]
+    film: NotRequired[dict[str, Any]]
     routes: NotRequired[list[tuple[int, list[int]]]]  # each with the step at which the agent took it up
 
 
 def roll_out(
-    agent: Agent, envs: EnvBatch, windows: Sequence[int], frame_stride: int | None = None
+    agent: Agent,
+    envs: EnvBatch,
+    windows: Sequence[int],
+    frame_stride: int | None = None,
+    hold: bool = False,
+    watch: Callable[[np.ndarray, np.ndarray, np.ndarray], object] | None = None,
 ) -> list[Rollout]:
+    """With `hold`, episodes go on to the budget. `watch` is given the frames, goals and ends at each step."""
     later = getattr(agent, "shown_window", 0)
     others = envs.reset([window + later for window in windows], frame_stride) if later else None
     starts = envs.reset(windows, frame_stride)
     frames, goals = np.stack([one.frame for one in starts]), np.stack([one.goal for one in others or starts])
-    rollouts = [Rollout(success=False, actions=[], window=start.window) for start in starts]
+    rollouts = [
+        Rollout(success=False, actions=[], window=start.window, steps=0, final_error=None) for start in starts
+    ]
     done = np.zeros(len(windows), dtype=bool)
     takes_done = "done" in inspect.signature(agent.act).parameters
     expected = (len(windows), *envs.action_space.shape)
@@ -53,14 +66,24 @@ def roll_out(
 
     agent.reset()
     while not done.all():
+        if watch:
+            watch(frames, goals, done)
         actions = ask()
         if isinstance(agent, TempoAgent) and agent.settings.route:
             _note_routes(rollouts, agent.routes)
         for index, step in envs.step(
             {index: actions[index] for index in np.flatnonzero(~done).tolist()}
         ).items():
-            frames[index], rollouts[index]["success"], done[index] = step
-            rollouts[index]["actions"].append(actions[index].tolist())
+            rollout, frames[index] = rollouts[index], step.frame
+            rollout["actions"].append(actions[index].tolist())
+            rollout["steps"] += not rollout["success"]
+            rollout["success"] |= step.success
+            rollout["final_error"] = step.error
+            done[index] = len(rollout["actions"]) >= envs.budget if hold else step.over
+            if hold:
+                rollout["success_at_end"] = step.success
+    if watch:
+        watch(frames, goals, done)
     if takes_done:
         ask()  # an agent that learns sees the last frames too
     return rollouts

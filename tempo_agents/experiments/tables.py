@@ -20,9 +20,13 @@ def format_estimate(row: dict[str, Any], name: str, sign: str = "") -> str:
     )
 
 
+def without_empty_columns(table: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
+    return list(zip(*(column for column in zip(*table, strict=True) if any(column[1:])), strict=True))
+
+
 def format_table(table: Sequence[Sequence[str]]) -> str:
     """The first row is the header. Columns with nothing under it are left out."""
-    columns = [column for column in zip(*table, strict=True) if any(column[1:])]
+    columns = zip(*without_empty_columns(table), strict=True)
     padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
     return "\n".join("  " + "  ".join(row).rstrip() for row in zip(*padded, strict=True))
 

@@ -1,7 +1,9 @@
 """The costs that rank candidate plans: equations 2 and 5, or one of the user's."""
 
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Protocol
 
 import torch
@@ -27,16 +29,20 @@ class TempoCost:
     action_weight: float = 0.0
 
     def __call__(self, path: Tensor, candidates: Tensor, goal: Tensor) -> Tensor:
+        return reduce(operator.add, self.terms(path, candidates, goal).values())
+
+    def terms(self, path: Tensor, candidates: Tensor, goal: Tensor) -> dict[str, Tensor]:
+        """Each weighted term by name: latent, and where they have a weight temporal, running and action."""
         end, goal = path[:, :, -1], goal[:, None]
-        cost = (end - goal).square().sum(-1)
+        terms = {"latent": (1 - self.weight) * (end - goal).square().sum(-1)}
         if self.weight:
-            temporal = squared_distance(self.metric, end, goal)
-            cost = (1 - self.weight) * cost + self.weight * self.metric.displacement.square() * temporal
+            scale = self.weight * self.metric.displacement.square()
+            terms["temporal"] = scale * squared_distance(self.metric, end, goal)
         if self.running_weight:
-            cost = cost + self.running_weight * (path[:, :, :-1] - goal[:, None]).square().sum((-2, -1))
+            terms["running"] = self.running_weight * (path[:, :, :-1] - goal[:, None]).square().sum((-2, -1))
         if self.action_weight:
-            cost = cost + self.action_weight * candidates.square().sum((-2, -1))
-        return cost
+            terms["action"] = self.action_weight * candidates.square().sum((-2, -1))
+        return terms
 
 
 class Redirected(nn.Module):

@@ -2,11 +2,22 @@
 
 import hashlib
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+
+
+class Decision(NamedTuple):
+    """The record of one search."""
+
+    step: int
+    here: Tensor  # (D,)
+    target: Tensor
+    blocks: Tensor  # (H, A), the plan
+    path: Tensor  # (H, D), what the model predicts of it
+    search: Tensor  # the lowest cost so far, after each call of the cost
 
 
 class EpisodeMemory:
@@ -23,6 +34,7 @@ class EpisodeMemory:
         self.context: list[Tensor] = []  # the last C latents, a block apart
         self.blocks: list[Tensor] = []  # the block that led to each
         self.queue: deque[np.ndarray] = deque()  # planned actions still to execute
+        self.decisions: list[Decision] | None = None  # kept only where someone asks for them
         self._executed: list[np.ndarray] = []
 
     def set_goal(self, goal: np.ndarray, latent: Tensor, subgoals: Any, block: int) -> None:

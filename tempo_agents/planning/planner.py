@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from tempo_agents.planning.costs import Cost
-from tempo_agents.planning.episode import EpisodeMemory
+from tempo_agents.planning.episode import Decision, EpisodeMemory
 from tempo_agents.planning.problem import Problem, Search
 from tempo_agents.planning.settings import Settings
 from tempo_agents.world_models.protocol import FrozenModel
@@ -32,24 +32,30 @@ class Planner:
         """Each episode's next `(steps, action_dim)` actions toward its target, within the bounds."""
         plans: dict[EpisodeMemory, np.ndarray] = {}
         for chunk, real in self._chunks(episodes):
-            # Read after the search, so that a GPU never waits.
-            undefined = self._mean.new_zeros((), dtype=torch.bool)
-            found = torch.as_tensor(
-                search(self._problem(cost, chunk, real, undefined)), device=self._mean.device
-            )
-            if undefined:
+            lowest: list[Tensor] = []  # read after the search, so that a GPU never waits
+            problem = self._problem(cost, chunk, real, lowest)
+            found = torch.as_tensor(search(problem), device=self._mean.device)
+            progress = torch.stack(lowest, 1) if lowest else found.new_zeros(len(chunk), 0)
+            if progress.isnan().any():
                 raise InputError("A plan's cost is NaN. Check the world model's rollout and the cost.")
             if found.shape[::2] != (len(chunk), len(self._mean)) or found.ndim != 3 or not found.shape[1]:
                 expected = len(chunk), self._settings.horizon, len(self._mean)
                 raise InputError(f"A search must return (B, H, A) = {expected}, got {tuple(found.shape)}.")
-            actions = found[:real].float().clamp(self._low, self._high).reshape(real, -1, self._action_dim)
-            plans.update(zip(chunk, actions.cpu().numpy(), strict=False))
+            blocks = found.float().clamp(self._low, self._high)
+            plans.update(
+                zip(chunk, blocks[:real].reshape(real, -1, self._action_dim).cpu().numpy(), strict=False)
+            )
+            if chunk[0].decisions is not None:
+                path = problem.rollout(blocks[:, None])[:, 0]
+                columns = problem.context[:, -1], problem.target, blocks, path, progress.cummin(1).values
+                for episode, *row in zip(chunk[:real], *columns, strict=False):
+                    episode.decisions = [*(episode.decisions or []), Decision(episode.step, *row)]
         return [plans[episode] for episode in episodes]
 
     def _problem(
-        self, cost_to: Cost, episodes: Sequence[EpisodeMemory], real: int, undefined: Tensor
+        self, cost_to: Cost, episodes: Sequence[EpisodeMemory], real: int, lowest: list[Tensor]
     ) -> Problem:
-        """Episodes past the first `real` are padding. `undefined` is set if any cost is NaN."""
+        """Episodes past the first `real` are padding. `lowest` gets each call's least costs."""
         frames, clamp = self._kind(episodes[0])
         context = torch.stack([torch.stack(episode.context[-frames:]) for episode in episodes])
         blocks = torch.stack([torch.stack(episode.blocks[-frames:]) for episode in episodes])
@@ -63,11 +69,11 @@ class Planner:
 
         def cost(path: Tensor, candidates: Tensor) -> Tensor:
             costs = torch.as_tensor(cost_to(path, candidates, target), device=target.device)
-            undefined.logical_or_(costs.isnan().any())
             if costs.shape != candidates.shape[:2]:
                 raise InputError(
                     f"A cost must return (B, S) = {tuple(candidates.shape[:2])}, got {tuple(costs.shape)}."
                 )
+            lowest.append(costs.amin(1))  # which is NaN if any is
             return costs
 
         return Problem(

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tempo_agents.pretrained.best import BEST
+from tempo_agents.world_models.verdict import problems
 
 
 def notices(name: str, size: str, provenance: Mapping[str, Any]) -> Iterator[str]:
@@ -14,3 +15,4 @@ def notices(name: str, size: str, provenance: Mapping[str, Any]) -> Iterator[str
         yield f'{name} is a compact model, not the paper\'s: that is size="full".{hint}'
     if name not in BEST and (conditions := provenance.get("at_the_floor")):
         yield f"{name} does not beat the random floor on {'; '.join(conditions)}."
+    yield from (f"{name}: {problem}" for problem in problems(provenance.get("verdict", {})))

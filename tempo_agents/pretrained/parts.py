@@ -8,6 +8,7 @@ from tempo_agents.metric import MetricSettings, Track
 from tempo_agents.prior.training import Prior
 from tempo_agents.subgoals.guides import Guide
 from tempo_agents.world_models import WorldModel
+from tempo_agents.world_models.decoder import Decoder
 from tempo_datasets.actions import ActionStats
 
 
@@ -24,3 +25,4 @@ class Parts:
     encoder: TunedEncoder | None = None
     prior: Prior | None = None
     metric_settings: MetricSettings = field(default_factory=MetricSettings)
+    decoder: Decoder | None = None

@@ -17,6 +17,7 @@ from tempo_agents.pretrained.parts import Parts
 from tempo_agents.prior.training import Prior
 from tempo_agents.subgoals.guides import guide_from
 from tempo_agents.world_models import WorldModel, checkpoints
+from tempo_agents.world_models.decoder import Decoder
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.errors import InputError
 
@@ -53,6 +54,8 @@ def write_agent(folder: Path, parts: Parts, settings: Settings) -> None:
         tensors |= {f"tuned.{name}": one for name, one in parts.encoder.tensors(parts.world_model).items()}
     if parts.prior:
         tensors |= {f"prior.{name}": one for name, one in parts.prior.tensors().items()}
+    if parts.decoder:
+        tensors |= {f"decoder.{name}": one for name, one in parts.decoder.tensors().items()}
     for part, code in settings.own.items():
         tensors |= checkpoints.prefixed(f"own.{part}", code) if isinstance(code, nn.Module) else {}
         logger.warning("The code of your %s is not saved. Pass it again, as %s=, when you load.", part, part)
@@ -87,7 +90,9 @@ def read_agent(folder: Path, world_model: WorldModel | None = None, metric: Choi
             return Stored(model, provenance, Settings(), None)
         sizes = MetricSettings(**config.get("metric_settings", {}))
         episodes = tensors["expert.latents"].float().split(tensors["expert.lengths"].tolist())
-        guide, tuned, prior = (checkpoints.under(prefix, tensors) for prefix in ("guide", "tuned", "prior"))
+        guide, tuned, prior, decoder = (
+            checkpoints.under(prefix, tensors) for prefix in ("guide", "tuned", "prior", "decoder")
+        )
         parts = Parts(
             model,
             _read_metric(folder, config["metric"], sizes, tensors, metric),
@@ -98,6 +103,7 @@ def read_agent(folder: Path, world_model: WorldModel | None = None, metric: Choi
             TunedEncoder.from_tensors(model, tuned) if tuned else None,
             Prior.from_tensors(prior) if prior else None,
             sizes,
+            Decoder.from_tensors(decoder) if decoder else None,
         )
         own = {
             part: (name, checkpoints.under(f"own.{part}", tensors))

@@ -19,7 +19,7 @@ from tempo_datasets.files import FolderKind, read_record, write_json
 
 FORMAT, FORMAT_VERSION = "tempo-agents model", 2
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
-MODEL_FOLDER = FolderKind(CONFIG, FORMAT, (WEIGHTS, "tensorboard"))
+MODEL_FOLDER = FolderKind(CONFIG, FORMAT, (WEIGHTS, "tensorboard/*events.out.tfevents.*"))
 
 
 def write_folder(folder: Path, config: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:

@@ -36,15 +36,15 @@ def encoded(model: FrozenModel, dataset: Dataset, indices: Sequence[int], every:
 
 
 def encode_each(
-    model: FrozenModel, episodes: Iterable[Episode], frames: int
+    model: FrozenModel, episodes: Iterable[Episode], frames: int | None
 ) -> Iterator[tuple[Episode, Tensor]]:
-    """`frames` is how many there are in all. For a large model, it says first how long they will take."""
+    """Given how many `frames` there are in all, it says first how long a large model will take."""
     began = time.perf_counter()
     with tqdm(desc="encode", total=frames, unit="frame", disable=None, leave=False) as bar:
         for number, episode in enumerate(episodes):
             batches = np.split(episode.frames, range(ENCODE_BATCH, len(episode.frames), ENCODE_BATCH))
             latents = torch.cat([model.encode(batch).cpu() for batch in batches])
-            if model.is_large and not number:
+            if model.is_large and frames and not number:
                 minutes = math.ceil((time.perf_counter() - began) * frames / len(latents) / 60)
                 logger.warning("Encoding %d frames will take about %d min.", frames, minutes)
             bar.update(len(latents))

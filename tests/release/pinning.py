@@ -108,7 +108,8 @@ def outcomes(folder, arm):
     with gym.make("tempo/TwoRoom-crossroom-v0", image_size=32, **shift) as env:
         frame, info = env.reset(seed=0)
     plan = agent.plan(frame, info["goal"]).astype(float).round(5).ravel().tolist()
-    return {**results.conditions[0]["outcomes"][arm], "plan": plan}
+    found = results.conditions[0]["outcomes"][arm]
+    return {"success": found["success"], "steps": found["steps"], "plan": plan}
 
 
 def pin(out):

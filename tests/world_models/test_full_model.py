@@ -9,8 +9,8 @@ from torch import nn
 
 from tempo_agents import InputError
 from tempo_agents.world_models import FullConfig, FullWorldModel
-from tempo_agents.world_models.full.swm_checkpoint import find_weights, read_checkpoint
 from tempo_agents.world_models.full.dense import can_pack
+from tempo_agents.world_models.full.swm_checkpoint import find_weights, read_checkpoint
 
 import reference
 

@@ -73,4 +73,6 @@ def test_the_command_trains_the_papers_model(dataset, in_tmp, capsys):
 def test_lewm_idm_at_full_size_trains_and_saves_its_action_head(dataset, tmp_path):
     model, gradients = train_small.train(dataset.path, tmp_path / "model", "lewm-idm", 2)
     head = sum(weight.numel() for weight in model.action_head.parameters())
-    assert gradients[:, -head:].any() and weights_hash(read_agent(tmp_path / "model").world_model) == weights_hash(model)
+    assert gradients[:, -head:].any() and weights_hash(
+        read_agent(tmp_path / "model").world_model
+    ) == weights_hash(model)

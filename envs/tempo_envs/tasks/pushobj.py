@@ -26,13 +26,17 @@ class PushObj(PushT):
     def state(self) -> np.ndarray:
         return np.append(super().state(), self.scene())
 
+    def error(self, state: np.ndarray, goal_state: np.ndarray) -> float:
+        """Push-T's, with the block's position taken at the point that it turns about."""
+        pivot = np.array(PIVOTS.get(SHAPES[int(state[-1])], (0, 0)))
+        here, there = (np.append(one[:2], one[2:4] + rotation(one[4]) @ pivot) for one in (state, goal_state))
+        return float(np.linalg.norm(here - there))
+
     def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
         """Push-T's rule, with poses that look the same counted as equal."""
-        shape = SHAPES[int(state[-1])]
-        folds, pivot = SYMMETRIES.get(shape, 1), np.array(PIVOTS.get(shape, (0, 0)))
-        here, there = (np.append(one[:2], one[2:4] + rotation(one[4]) @ pivot) for one in (state, goal_state))
+        folds = SYMMETRIES.get(SHAPES[int(state[-1])], 1)
         turned = abs(angle_between(state[4], goal_state[4], 2 * np.pi / folds)) < SUCCESS_ANGLE
-        return turned and bool(np.linalg.norm(here - there) < SUCCESS_DISTANCE)
+        return turned and self.error(state, goal_state) < SUCCESS_DISTANCE
 
     def scene(self) -> int:
         return SHAPES.index(self._shape)

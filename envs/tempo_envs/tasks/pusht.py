@@ -133,9 +133,13 @@ class PushT(Simulator):
     def state(self) -> np.ndarray:
         return self._table._get_obs()
 
+    def error(self, state: np.ndarray, goal_state: np.ndarray) -> float:
+        """Of the agent's and the block's positions together, in pixels."""
+        return float(np.linalg.norm(state[:4] - goal_state[:4]))
+
     def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
         turned = abs(angle_between(state[4], goal_state[4])) < SUCCESS_ANGLE
-        return turned and bool(np.linalg.norm(state[:4] - goal_state[:4]) < SUCCESS_DISTANCE)
+        return turned and self.error(state, goal_state) < SUCCESS_DISTANCE
 
     def subsets(self, window: Window) -> list[str]:
         moves = np.linalg.norm(window.goal.state[2:4] - window.start.state[2:4]) > SUCCESS_DISTANCE

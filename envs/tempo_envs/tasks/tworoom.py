@@ -80,8 +80,12 @@ class TwoRoom(Simulator):
     def state(self) -> np.ndarray:
         return self._room.agent_position.numpy().copy()
 
+    def error(self, state: np.ndarray, goal_state: np.ndarray) -> float:
+        """In pixels."""
+        return float(np.linalg.norm(state - goal_state))
+
     def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
-        return bool(np.linalg.norm(state - goal_state) < SUCCESS_DISTANCE)
+        return self.error(state, goal_state) < SUCCESS_DISTANCE
 
     def allows(self, state: np.ndarray) -> bool:
         return bool(FLOOR[0] <= state.min() and state.max() <= FLOOR[1])

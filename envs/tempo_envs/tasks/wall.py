@@ -69,8 +69,12 @@ class Wall(Simulator):
     def state(self) -> np.ndarray:
         return np.array([*self._at, *self._layout])
 
+    def error(self, state: np.ndarray, goal_state: np.ndarray) -> float:
+        """In units of the floor."""
+        return float(np.linalg.norm(state[:2] - goal_state[:2]))
+
     def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
-        return bool(np.linalg.norm(state[:2] - goal_state[:2]) < SUCCESS_DISTANCE)
+        return self.error(state, goal_state) < SUCCESS_DISTANCE
 
     def expert_action(self, rng: np.random.Generator) -> np.ndarray:
         """A random walk."""

@@ -29,13 +29,14 @@ from tempo_datasets.files import (
     resumable,
     write_json,
 )
+from tempo_datasets.splits import SPLITS
 from tempo_envs.batch import EnvBatch
 from tempo_envs.registry import resolve
 
 FORMAT, FORMAT_VERSION, RECORD = "tempo-agents diagnosis", 1, "diagnosis.json"
 Part = Literal["clock", "steps", "horizon", "ranking"]
 PARTS: tuple[Part, ...] = ("clock", "steps", "horizon", "ranking")
-FOLDER = FolderKind(RECORD, FORMAT, ("report.md", *(f"{part}.png" for part in PARTS)))
+FOLDER = FolderKind(RECORD, FORMAT, ("report.md", "report.html", *(f"{part}.png" for part in PARTS)))
 MAX_CANDIDATES = 1000
 NOT_PROBED = "Only a TempoAgent has a temporal distance to probe"
 
@@ -56,12 +57,15 @@ class Probing:
     """The plans that it executes in each."""
     iteration: int = 3
     """The CEM iteration that they come from. The paper takes the last, whose plans are much alike."""
+    split: str = "train"
+    """The windows that ranking runs: train, so that a diagnosis cannot sway a final score, or eval."""
 
     def __post_init__(self) -> None:
         require_whole(1, frames=self.frames, windows=self.windows, iteration=self.iteration)
         require_whole(ranking.TOP, candidates=self.candidates)
         if self.candidates > MAX_CANDIDATES:
             raise InputError(f"candidates can be at most {MAX_CANDIDATES}, got {self.candidates}.")
+        require_choice("split", self.split, SPLITS)
         for part in self.parts:
             require_choice("part", part, PARTS)
 
@@ -153,7 +157,12 @@ def _condition(agent: TempoAgent, task: str, probing: Probing) -> Condition:
     scenario = resolve(task)
     usual = None if scenario.task.draws_goals(scenario.variant) else scenario.task.far_offset
     return Condition.of(
-        task, {**agent.env_kwargs, "goal_offset": usual if probing.offset is None else probing.offset}
+        task,
+        {
+            **agent.env_kwargs,
+            "split": probing.split,
+            "goal_offset": usual if probing.offset is None else probing.offset,
+        },
     )
 
 

@@ -13,11 +13,11 @@ from tempo_agents.metric import Track
 from tempo_agents.metric.protocol import distance, is_euclidean
 from tempo_agents.pretrained.episodes import Encoded
 from tempo_agents.world_models.protocol import FrozenModel
+from tempo_agents.world_models.verdict import explained
 from tempo_datasets.errors import InputError
 from tempo_datasets.windows import draw_starts
 
 PAIRS, CLIPS, CHUNK, ANCHORS = 24_000, 256, 1000, 32
-RIDGE = 1e-3  # of the largest squared singular value; without it a wide latent fits any label
 QUARTILES = (25, 50, 75)
 Figures = dict[str, Any]
 
@@ -77,8 +77,8 @@ def clock_probe(agent: TempoAgent, tracks: Sequence[Track]) -> Figures:
     return {
         "same_index": float(np.median(across)),
         "same_episode": float(np.median(along)),
-        "index_from_map": _explained(rows.mapped, indices, learns),
-        "index_from_latent": _explained(rows.latents, indices, learns),
+        "index_from_map": explained(rows.mapped, indices[:, None], learns).item(),
+        "index_from_latent": explained(rows.latents, indices[:, None], learns).item(),
         "edges": edges.tolist(),
         "counts": [np.histogram(distances, edges)[0].tolist() for distances in (across, along)],
     }
@@ -144,17 +144,3 @@ def _apart(
 ) -> np.ndarray:
     parts = zip(*(torch.from_numpy(rows).split(CHUNK) for rows in (first, second)), strict=True)
     return torch.cat([measure(table[one], table[other]) for one, other in parts]).numpy()
-
-
-def _explained(features: Tensor, labels: Tensor, learns: Tensor) -> float:
-    """R squared of a linear probe, on the episodes that it did not learn from."""
-    features, labels = features - features[learns].mean(0), labels - labels[learns].mean()
-    left, lengths, right = torch.linalg.svd(features[learns], full_matrices=False)
-    weights = right.T @ (lengths / (lengths.square() + RIDGE * lengths[0].square()) * (labels[learns] @ left))
-    return (
-        1
-        - (
-            (features[~learns] @ weights - labels[~learns]).square().mean()
-            / labels[~learns].var(correction=0)
-        ).item()
-    )

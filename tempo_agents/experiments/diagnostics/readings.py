@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 from tempo_agents.experiments.diagnostics import plots
 from tempo_agents.experiments.reporting.markup import markdown_table, markdown_text
+from tempo_agents.experiments.reporting.pages import Block, write_page
 from tempo_agents.experiments.tables import format_table
 
 Record = Mapping[str, Any]
+CLEAR_RHO, CLEAR_POINTS, USELESS_ERROR = 0.05, 10, 0.8
 
 
 class Section(NamedTuple):
@@ -24,11 +26,11 @@ def as_text(record: Record) -> str:
         f"{one.title}\n{format_table(one.table)}\n{textwrap.fill(one.reading, 110)}"
         for one in _sections(record)
     ]
-    return "\n\n".join([_heading(record), *blocks, *_notes(record)])
+    return "\n\n".join([answer(record), _heading(record), *blocks, *_notes(record)])
 
 
 def write_report(record: Record, folder: Path) -> None:
-    blocks = [f"# {markdown_text(_heading(record))}"]
+    blocks = [f"# {markdown_text(_heading(record))}", markdown_text(answer(record))]
     for one in _sections(record):
         plots.draw(one.part, record, _heading(record), folder / f"{one.part}.png")
         blocks += [
@@ -38,6 +40,32 @@ def write_report(record: Record, folder: Path) -> None:
             markdown_text(one.reading),
         ]
     (folder / "report.md").write_text("\n\n".join([*blocks, *_notes(record)]) + "\n", encoding="utf-8")
+    shown = [Block(one.title, one.table, f"{one.part}.png", one.reading) for one in _sections(record)]
+    write_page(
+        folder, _heading(record), record["command"], [Block(answer(record), items=_notes(record)), *shown]
+    )
+
+
+def answer(record: Record) -> str:
+    """Whether TEMPO will help, by the most direct of the probes that ran."""
+    horizon, ranking = record.get("horizon"), record.get("ranking")
+    steps = record.get("steps", {}).get("held_out") or record.get("steps", {}).get("train")
+    said = "These probes cannot tell: run the parts steps or ranking"
+    if steps:
+        ours, theirs = steps["rho"] or 0, steps["latent_rho"] or 0
+        figures = f"rank correlation with the steps is {ours:.2f}, and the latent distance's {theirs:.2f}"
+        said = (
+            f"{'Probably' if ours > theirs + CLEAR_RHO else 'Probably not'}: the learned distance's {figures}"
+        )
+    if ranking and abs(lead := ranking["temporal_top"] - ranking["latent_top"]) >= CLEAR_POINTS:
+        plans = f"its best-ranked plans succeed in {ranking['temporal_top']:.0f}%"
+        plans += f", and the latent distance's in {ranking['latent_top']:.0f}%"
+        said = f"{'Yes' if lead > 0 else 'No'}: {plans}"
+    if horizon:
+        end = min(horizon["plan_steps"] // horizon["steps"][0], len(horizon["steps"])) - 1
+        if horizon["predictor"][end] > USELESS_ERROR * horizon["standing_still"][end]:
+            said = "Not yet: over a whole plan the predictor does little better than standing still"
+    return f"Will TEMPO help? {said}."
 
 
 def _heading(record: Record) -> str:

@@ -49,7 +49,9 @@ def _window_images(
     for arm, rollout in rollouts.items():
         window = rollout["window"]["window"]
         frame, info = env.reset(seed=window)
-        films[arm] = [frame] + [env.step(np.array(action))[0] for action in rollout["actions"]]
+        films[arm] = [frame] + [
+            env.step(np.array(action))[0] for action in rollout["actions"][: rollout["steps"]]
+        ]
     longest = max(map(len, films.values())) - 1
     for step in [*range(0, longest, every), longest]:
         no_route = np.zeros((0, 2))

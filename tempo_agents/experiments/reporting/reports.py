@@ -1,15 +1,18 @@
 """A result as files: JSON, CSV, TensorBoard and success-over-time curves."""
 
+import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
+from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
 from torch.utils.tensorboard import SummaryWriter
 
 from tempo_agents.experiments.floors import DO_NOTHING, RANDOM
 from tempo_agents.experiments.results import RESULTS, Results
+from tempo_agents.experiments.statistics import success_rate
 from tempo_agents.experiments.tables import write_csv
 from tempo_datasets.files import write_json
 
@@ -17,6 +20,25 @@ FLOOR_STYLES: dict[str, dict[str, Any]] = {
     DO_NOTHING: {"color": "0.6", "linestyle": ":"},
     RANDOM: {"color": "0.4", "linestyle": "--"},
 }
+OUTCOMES = ("success", "steps", "final_error", "success_at_end", "failure")
+LEGEND_CHARACTERS = 30
+COLOURS = [
+    colormaps["tab20"](index) for index in [*range(0, 20, 2), *range(1, 20, 2)] if index // 2 != 7
+]  # no grey
+
+
+def styles_of(arms: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """A colour for each of 18 arms, and dashes that tell further ones, and pale ones, apart."""
+    ours = [arm for arm in arms if arm not in FLOOR_STYLES]
+    return FLOOR_STYLES | {
+        arm: {"color": COLOURS[place % len(COLOURS)], "linestyle": ["-", "-.", "--", ":"][place // 9 % 4]}
+        for place, arm in enumerate(ours)
+    }
+
+
+def _intervals(rates: np.ndarray, windows: int) -> np.ndarray:
+    counts, places = np.unique((rates * windows / 100).round(), return_inverse=True)
+    return np.array([success_rate((np.arange(windows) < count).tolist())[1:] for count in counts])[places].T
 
 
 def write_reports(results: Results, folder: Path) -> None:
@@ -25,12 +47,15 @@ def write_reports(results: Results, folder: Path) -> None:
     write_csv(
         folder / "windows.csv",
         [
-            {"condition": condition["label"], "arm": arm, **window, "success": success, "steps": steps}
+            {
+                "condition": condition["label"],
+                "arm": arm,
+                **window,
+                **{name: outcome[name][place] if name in outcome else None for name in OUTCOMES},
+            }
             for condition in results.conditions
             for arm, outcome in condition["outcomes"].items()
-            for window, success, steps in zip(
-                condition["windows"], outcome["success"], outcome["steps"], strict=True
-            )
+            for place, window in enumerate(condition["windows"])
         ],
     )
     _plot_curves(results, folder / "curves.png")
@@ -57,22 +82,33 @@ def _plot_curves(results: Results, path: Path) -> None:
     count = len(results.conditions)
     columns = min(count, 3)
     rows = -(-count // columns)
-    figure = Figure(figsize=(1 + 3.8 * columns, 0.6 + 3 * rows), layout="constrained")
+    arms = list(results.conditions[0]["outcomes"])
+    styles = styles_of(arms)
+    # The legend stands at the side, a line for each arm, and the figure grows to hold it.
+    labels = [textwrap.fill(arm, LEGEND_CHARACTERS) for arm in arms]
+    legend_inches = 0.8 + 0.23 * sum(label.count("\n") + 1 for label in labels)
+    figure = Figure(figsize=(3.4 + 4.2 * columns, max(0.6 + 3.2 * rows, legend_inches)), layout="constrained")
     for place, condition in enumerate(results.conditions, 1):
-        axes = figure.add_subplot(rows, columns, place)
-        arms = list(condition["outcomes"])
-        lines = [
-            axes.plot(success_over_time(condition, arm), drawstyle="steps-post", **FLOOR_STYLES.get(arm, {}))[
-                0
-            ]
-            for arm in arms
-        ]
+        axes, lines = figure.add_subplot(rows, columns, place), []
+        for arm in arms:
+            rates = success_over_time(condition, arm)
+            lines += axes.plot(rates, drawstyle="steps-post", **styles[arm])
+            low, high = _intervals(rates, len(condition["windows"]))
+            axes.fill_between(
+                range(len(rates)),
+                low,
+                high,
+                step="post",
+                color=styles[arm]["color"],
+                alpha=min(0.12, 0.6 / len(arms)),
+                lw=0,
+            )
         axes.set(
             xlabel="env step", ylabel="success %", ylim=(-2, 102), xlim=(0, condition["settings"]["budget"])
         )
         axes.set_title(condition["label"], fontsize=10)
         axes.grid(alpha=0.2)
-    figure.legend(lines, arms, loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(lines, labels, loc="outside right center", frameon=False)
     models = dict.fromkeys(
         f"{row['model'] or row['arm']} ({row['size']})" for row in results.rows() if row["size"]
     )

@@ -211,6 +211,7 @@ class Expansion:
             flags |= {
                 "offset": line.reach,
                 "windows": protocol.ranked,
+                "split": "eval",
                 "iteration": protocol.planner.iterations,
                 **self._planner,
             }

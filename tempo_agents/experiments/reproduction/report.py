@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tempo_agents.experiments.floors import FLOORS
 from tempo_agents.experiments.reporting.markup import latex_table, markdown_table, markdown_text
+from tempo_agents.experiments.reporting.pages import Block, link_to, write_page
 from tempo_agents.experiments.reproduction.curves import draw_curves
 from tempo_agents.experiments.reproduction.layout import by_table, condition_of, rows_of
 from tempo_agents.experiments.reproduction.paper import TITLES
@@ -16,7 +17,9 @@ from tempo_agents.experiments.tables import format_table, write_csv
 from tempo_datasets.files import FolderKind, write_json
 
 FORMAT, FORMAT_VERSION, RECORD = "tempo-agents reproduction", 1, "report.json"
-FOLDER = FolderKind(RECORD, FORMAT, ("report.md", "tables.tex", "figures.csv", "media"))
+FOLDER = FolderKind(
+    RECORD, FORMAT, ("report.md", "report.html", "tables.tex", "figures.csv", "media/*.png", "media/*.gif")
+)
 
 
 def method_of(protocol: Protocol) -> str:
@@ -45,7 +48,10 @@ def as_text(figures: Sequence[Figure], protocol: Protocol) -> str:
     )
 
 
-def write_report(figures: Sequence[Figure], protocol: Protocol, command: str, folder: Path) -> None:
+def write_report(
+    figures: Sequence[Figure], protocol: Protocol, command: str, folder: Path, out: Path
+) -> None:
+    """Fill `folder`, a draft that will become `out`."""
     (folder / "media").mkdir(parents=True)
     rows = [
         {
@@ -78,6 +84,24 @@ def write_report(figures: Sequence[Figure], protocol: Protocol, command: str, fo
     (folder / "report.md").write_text(
         "\n\n".join(_markdown(figures, protocol, command, folder)) + "\n", encoding="utf-8"
     )
+    write_page(
+        folder, "Our figures beside the TEMPO paper's", command, list(_blocks(figures, protocol, folder, out))
+    )
+
+
+def _blocks(figures: Sequence[Figure], protocol: Protocol, folder: Path, out: Path) -> Iterator[Block]:
+    """After the Markdown, which draws the curves."""
+    for table, some in by_table(figures).items():
+        picture = f"media/{table}.png"
+        cells = dict.fromkeys(cell for one in some for cell in one.folders)
+        yield Block(
+            TITLES[table],
+            rows_of(some),
+            picture * (folder / picture).exists(),
+            method_of(protocol),
+            _problems(some),
+            [(cell.name, link_to(cell, out)) for cell in cells],
+        )
 
 
 def _markdown(figures: Sequence[Figure], protocol: Protocol, command: str, folder: Path) -> Iterator[str]:

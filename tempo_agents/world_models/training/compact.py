@@ -82,6 +82,5 @@ def train_world_model(
         with torch.no_grad():
             record["latent_spread"] = spread_of(model.eval().encode(clips.frames[sample].to(on)))
         warn_if_collapsed(record["latent_spread"], recipe.steps)
-        history = {"task": file.record.get("task"), "train": {**record, **(provenance or {})}}
-        write_trained(model, history, out, work, overwrite)
+        write_trained(model, file, {**record, **(provenance or {})}, out, work, overwrite)
     return model

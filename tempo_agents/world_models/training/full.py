@@ -108,8 +108,7 @@ def train_full_size(
         model.set_scaler(actions.mean, actions.std)
         optimise(model, _stage(model, stream, recipe, steps, processes), recipe, work, processes.rank == 0)
         if processes.rank == 0:
-            history = {"task": file.record.get("task"), "train": {**record, **(provenance or {})}}
-            write_trained(model, history, out, work, overwrite)
+            write_trained(model, file, {**record, **(provenance or {})}, out, work, overwrite)
     return model.eval()
 
 

@@ -15,17 +15,17 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from tempo_agents.progress import load_progress, save_progress
-from tempo_agents.world_models import checkpoints
-from tempo_agents.world_models.protocol import WorldModel
+from tempo_agents.world_models import checkpoints, verdict
+from tempo_agents.world_models.protocol import FrozenModel
 from tempo_agents.world_models.recipe import WARMUP_STEPS, BaseRecipe
-from tempo_datasets import InputError
+from tempo_agents.world_models.verdict import COLLAPSED_SPREAD
+from tempo_datasets import Dataset, InputError
 from tempo_datasets.files import atomic
 
 logger = logging.getLogger(__name__)
 CHECKPOINT_EVERY, LOG_EVERY = 250, 25
 GRADIENT_CLIP = 1.0
 UNSETTLED_SHARE = 0.2  # of the steps
-COLLAPSED_SPREAD = 0.05  # both objectives pull each latent axis to a spread of 1
 
 
 @dataclass(frozen=True)
@@ -104,8 +104,15 @@ def settle_batch_norms(model: nn.Module, step: int, steps: int) -> None:
 
 
 def write_trained(
-    model: WorldModel, history: Mapping[str, Any], out: Path, work: Path, overwrite: bool
+    model: Any, data: Dataset, train: Mapping[str, Any], out: Path, work: Path, overwrite: bool
 ) -> None:
+    """Judge the model on held-out episodes, say the verdict, and write the folder."""
+    frozen = FrozenModel(model, model.action_mean.device)
+    episodes = verdict.some_episodes(frozen, data, data.indices("eval"), verdict.frames_for(frozen))
+    if found := verdict.judge_model(frozen, verdict.Sample.of(frozen, episodes)):
+        found["unit_spread"] = "objective" in train
+    logger.info("\n".join(verdict.lines(found)))
+    history = {"task": data.record.get("task"), "train": train, "verdict": found}
     record, tensors = checkpoints.pack_world_model(model)
     with atomic(out, overwrite=overwrite, folder=checkpoints.MODEL_FOLDER, work=work) as draft:
         checkpoints.write_folder(draft, {"world_model": record, "provenance": history}, tensors)

@@ -63,8 +63,7 @@ def train_patch_model(
             for one, rows in zip(data.column("action", chosen), latents, strict=True)
         ]
         optimise(model, _stage(model.train(), latents, blocks, recipe), recipe, work)
-        history = {"task": data.record.get("task"), "train": {**record, **(provenance or {})}}
-        write_trained(model, history, out, work, overwrite)
+        write_trained(model, data, {**record, **(provenance or {})}, out, work, overwrite)
     return model.eval()
 
 

@@ -30,6 +30,13 @@ class Joined(torch.nn.Module):
         return self.layers(torch.cat([here, goal], dim=-1))[..., 0].abs()
 
 
+class Constant(torch.nn.Module):
+    """A distance that has no weights, and says nothing."""
+
+    def distance(self, here, goal):
+        return torch.ones_like(here[..., 0])
+
+
 class Undimmed:
     """An encoder for a camera whose frames are half as bright."""
 

@@ -132,8 +132,12 @@ class RoboCasaPickPlace(KitchenSimulator):
     def hire_expert(self, rng: np.random.Generator) -> Script:
         return Porter(*self.kitchen.spots(), rng)
 
+    def error(self, state: np.ndarray, goal_state: np.ndarray) -> float:
+        """Of the object, in metres."""
+        return float(np.linalg.norm(Sight.of(state).item - Sight.of(goal_state).item))
+
     def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
-        return bool(np.linalg.norm(Sight.of(state).item - Sight.of(goal_state).item) <= ITEM_DISTANCE)
+        return self.error(state, goal_state) <= ITEM_DISTANCE
 
 
 class RoboCasaNav(KitchenSimulator):
@@ -144,7 +148,11 @@ class RoboCasaNav(KitchenSimulator):
     def hire_expert(self, rng: np.random.Generator) -> Script:
         return Navigator(self.kitchen.floor_grid(), self.kitchen.stops(), rng)
 
+    def error(self, state: np.ndarray, goal_state: np.ndarray) -> float:
+        """Of the base, in metres."""
+        return float(np.linalg.norm(Sight.of(state).base - Sight.of(goal_state).base))
+
     def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
         here, goal = Sight.of(state), Sight.of(goal_state)
-        near = np.linalg.norm(here.base - goal.base) <= BASE_DISTANCE
+        near = self.error(state, goal_state) <= BASE_DISTANCE
         return bool(near and np.cos(here.heading - goal.heading) >= HEADING_COSINE)

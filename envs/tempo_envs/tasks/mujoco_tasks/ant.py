@@ -71,8 +71,12 @@ class AntUMaze(MujocoSimulator):
         self._state = np.concatenate([at, [0.55, np.cos(turn), 0, 0, np.sin(turn)], STANDING, np.zeros(14)])
         self._target, self._strides = _anywhere(rng), 0
 
+    def error(self, state: np.ndarray, goal_state: np.ndarray) -> float:
+        """Of the torso, in metres."""
+        return float(np.linalg.norm(state[:2] - goal_state[:2]))
+
     def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
-        return bool(np.linalg.norm(state[:2] - goal_state[:2]) <= SUCCESS_DISTANCE)
+        return self.error(state, goal_state) <= SUCCESS_DISTANCE
 
     def admits(self, window: Window) -> bool:
         ends = window.start.state, window.goal.state

@@ -107,8 +107,12 @@ class Cube(MujocoSimulator):
     def _apart(self, state: np.ndarray, goal_state: np.ndarray, joint: str, size: int = 1) -> float:
         return float(np.linalg.norm((state - goal_state)[self._env.model.joint(joint).qposadr[0] :][:size]))
 
+    def error(self, state: np.ndarray, goal_state: np.ndarray) -> float:
+        """Of the cube, in metres."""
+        return self._apart(state, goal_state, "object_joint_0", 3)
+
     def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
-        return self._apart(state, goal_state, "object_joint_0", 3) <= SUCCESS_DISTANCE
+        return self.error(state, goal_state) <= SUCCESS_DISTANCE
 
     def expert_action(self, rng: np.random.Generator) -> np.ndarray:
         """Runs one errand after another. OGBench's own Cube oracle would stop after the first."""
@@ -165,7 +169,10 @@ class Scene(Cube):
         self._state = self._read(self._env)
         return False
 
-    def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
+    def error(self, state: np.ndarray, goal_state: np.ndarray) -> float:
+        """Of the cube, the drawer or the window, whichever is furthest off, in metres."""
         slides = (self._apart(state, goal_state, joint) for joint in ("drawer_slide", "window_slide"))
-        buttons = np.array_equal(state[-2:], goal_state[-2:])
-        return buttons and max(slides) <= SUCCESS_DISTANCE and super().reached(state, goal_state)
+        return max(super().error(state, goal_state), *slides)
+
+    def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
+        return np.array_equal(state[-2:], goal_state[-2:]) and super().reached(state, goal_state)

@@ -50,8 +50,12 @@ class PointMazeMedium(MujocoSimulator):
         self._state = self._any_place(rng)
         self._target = self._any_cell(rng)
 
+    def error(self, state: np.ndarray, goal_state: np.ndarray) -> float:
+        """In units of which a cell has 4."""
+        return float(np.linalg.norm(state[:2] - goal_state[:2]))
+
     def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
-        return bool(np.linalg.norm(state[:2] - goal_state[:2]) <= SUCCESS_DISTANCE)
+        return self.error(state, goal_state) <= SUCCESS_DISTANCE
 
     def allows(self, state: np.ndarray) -> bool:
         return list(self._maze.xy_to_ij(state[:2])) in np.argwhere(self._maze.maze_map == 0).tolist()

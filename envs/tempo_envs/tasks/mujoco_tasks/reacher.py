@@ -44,8 +44,12 @@ class Reacher(MujocoSimulator):
     def begin(self, seed: int) -> None:
         self._state = np.append(np.random.default_rng(seed).uniform(-JOINT_RANGES, JOINT_RANGES), [0, 0])
 
+    def error(self, state: np.ndarray, goal_state: np.ndarray) -> float:
+        """Of the joint that is further off, in radians."""
+        return float(np.abs(state[:2] - goal_state[:2]).max())
+
     def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
-        return bool(np.abs(state[:2] - goal_state[:2]).max() < SUCCESS_ANGLE)
+        return self.error(state, goal_state) < SUCCESS_ANGLE
 
     def allows(self, state: np.ndarray) -> bool:
         return bool(abs(state[1]) < np.pi)  # the wrist has a stop

@@ -1,0 +1,123 @@
+"""`report.html`: a page that works from disk, with no network. Whatever a user has named stays text."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from tempo_agents.experiments.recording import SIDE
+from tempo_agents.experiments.reporting.films import MOST_BYTES, Place
+from tempo_agents.experiments.results import Results
+from tempo_agents.experiments.tables import without_empty_columns
+
+PAGE = "report.html"
+_TEMPLATES = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
+_REPLACED_FLAGS = (
+    "--windows",
+    "--first-window",
+    "--out",
+    "--overwrite",
+    "--offset",
+    "--shift",
+    "--shifted-only",
+)
+
+
+class Block(NamedTuple):
+    """One section of a page. Its parts are shown in this order."""
+
+    title: str
+    table: Sequence[Sequence[str]] = ()  # the first row is the header
+    picture: str = ""  # a path from the page
+    text: str = ""
+    items: Sequence[str] = ()
+    links: Sequence[tuple[str, str]] = ()  # each a label and a path from the page
+
+
+def link_to(run: Path, page_folder: Path) -> str:
+    """The path from one page to another run's."""
+    return Path(os.path.relpath(run.resolve() / PAGE, page_folder.resolve())).as_posix()
+
+
+def write_page(
+    folder: Path,
+    title: str,
+    command: str | None,
+    blocks: Sequence[Block],
+    warnings: Sequence[str] = (),
+    windows: Any = None,
+    after: Sequence[Block] = (),
+) -> None:
+    """`windows` is what the grid of episodes shows, between `blocks` and those `after` it."""
+    blocks, after = (
+        [one._replace(table=without_empty_columns(one.table)) for one in some] for some in (blocks, after)
+    )
+    shown = {"title": title, "command": command, "blocks": blocks, "after": after, "warnings": warnings}
+    page = _TEMPLATES.get_template(PAGE).render(
+        **shown, windows=windows, side=SIDE, megabytes=MOST_BYTES // 2**20
+    )
+    (folder / PAGE).write_text(page, encoding="utf-8")
+
+
+def write_results_page(results: Results, folder: Path, films: Mapping[Place, Mapping[str, Any]]) -> None:
+    command, windows = results.record["command"], []
+    for condition in results.conditions:
+        indices = [window["window"] for window in condition["windows"]]
+        arms = [
+            {"name": arm, **outcome, "films": [films.get((condition["label"], arm, one)) for one in indices]}
+            for arm, outcome in condition["outcomes"].items()
+        ]
+        for arm in arms:
+            arm["floor"] = arm["name"] not in results.record["arms"]
+        windows.append(
+            {
+                "label": condition["label"],
+                "windows": indices,
+                "arms": arms,
+                "replay": replay_of(command, condition),
+            }
+        )
+    blocks = [Block(title, table) for title, table in results.tables()]
+    blocks.append(Block("Success over time", picture="curves.png", text=Results.LEGEND))
+    after = [Block("Departures from the paper", items=results.record["departures"])]
+    title = "; ".join(dict.fromkeys(one["settings"]["task"] for one in results.conditions))
+    write_page(folder, f"Evaluation on {title}", command, blocks, results.warnings(), windows, after)
+
+
+def replay_of(command: str | None, condition: Mapping[str, Any]) -> list[str]:
+    """What runs one window of a condition alone, as the text before its index and the text after it."""
+    settings = condition["settings"]
+    if command is None:
+        names = ["goal_offset", "budget", "skip_solved", "split", "image_size", "render_quality"]
+        names += ["severity", "shift_goal"] * bool(settings["shift"])
+        keywords = "".join(f", {name}={settings[name]!r}" for name in names if settings[name] is not None)
+        return [
+            f"evaluate(arms, {condition['env_id']!r}, windows=[",
+            f"]{keywords}{', dataset=dataset' * bool(condition['data'])})",
+        ]
+    words, kept, dropping = shlex.split(command), [], False
+    every_task = bool(re.search(r"--task[ =]all\b", command))
+    for word in words:
+        if word.startswith("--"):
+            dropping = word.partition("=")[0].replace("_", "-") in (
+                *_REPLACED_FLAGS,
+                *["--task", "--model"] * every_task,
+            )
+        kept += [word] * (not dropping)
+    if every_task:
+        objective = re.search(r"--model[ =](\w+)", command)
+        kept += [
+            "--task",
+            (task := settings["task"].lower()),
+            "--model",
+            f"{objective[1] if objective else 'lewm'}/{task}",
+        ]
+    if settings["goal_offset"] and words[1] != "demo":
+        kept += ["--offset", str(settings["goal_offset"])]
+    if words[1] == "shifts":
+        kept += ["--shift", settings["shift"], "--shifted-only"] if settings["shift"] else ["--shift", "blur"]
+    return [f"{shlex.join(kept)} --windows 1 --first-window ", ""]
