@@ -354,7 +354,9 @@ class TempoAgent:
         if parts.guide is None and (settings.route or settings.subgoals == "route"):
             block, scale = parts.world_model.action_block, parts.metric.displacement.item()
             parts = replace(parts, guide=build_guide(parts.expert, block, scale))
-        self._stages = Stages.of(parts, settings, FrozenModel(parts.world_model, self.device))
+        model = FrozenModel(parts.world_model, self.device)
+        parts = replace(parts, world_model=model.model)
+        self._stages = Stages.of(parts, settings, model)
         self._parts, self._settings = parts, settings
         metric = parts.metric.to(self.device).eval()
         self.learner = MetricLearner(metric, LatentBuffer(parts.expert), settings.seed, parts.metric_settings)

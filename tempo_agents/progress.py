@@ -1,5 +1,6 @@
 """The checkpoint that lets a killed run go on."""
 
+import io
 import pickle
 from pathlib import Path
 from typing import Any
@@ -7,18 +8,20 @@ from typing import Any
 import torch
 
 from tempo_datasets.errors import InputError, require_version
-from tempo_datasets.files import atomic
+from tempo_datasets.files import atomic, is_whole
 
 FORMAT_VERSION = 1
 
 
 def save_progress(path: Path, state: dict[str, Any]) -> None:
+    # Torch's own writer would turn a full disk into a RuntimeError that does not name it.
+    torch.save({"format_version": FORMAT_VERSION, **state}, packed := io.BytesIO())
     with atomic(path, overwrite=True) as draft:
-        torch.save({"format_version": FORMAT_VERSION, **state}, draft)
+        draft.write_bytes(packed.getbuffer())
 
 
 def load_progress(path: Path) -> dict[str, Any] | None:
-    if not path.exists():
+    if not is_whole(path):
         return None
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)

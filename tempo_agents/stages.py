@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,7 +91,10 @@ class Stages(NamedTuple):
         encoder = settings.encoder
         if settings.adapt:
             adapter = Adapter(model, torch.cat([track.latents for track in parts.expert]), settings.seed)
-            encoder = AdaptingEncoder(model.model, adapter, parts.encoder)
+            tuned = parts.encoder and replace(
+                parts.encoder, model=FrozenModel(parts.encoder.model, model.device).model
+            )
+            encoder = AdaptingEncoder(model.model, adapter, tuned)
         for part in settings.own.values():
             if isinstance(part, nn.Module):
                 part.to(model.device)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from tempo_datasets.files import atomic, digest
+from tempo_datasets.files import atomic, digest, is_whole
 from tempo_datasets.home import cache_folder
 from tempo_datasets.source import source_key
 
@@ -24,14 +24,14 @@ class ArrayCache:
         self._save: Callable[..., None] = np.savez_compressed if compressed else np.savez
 
     def __contains__(self, index: int) -> bool:
-        return self._path(index).exists()
+        return is_whole(self._path(index))
 
     def __getitem__(self, index: int) -> np.ndarray:
         with np.load(self._path(index)) as kept:
             return kept["rows"]
 
     def put(self, index: int, rows: np.ndarray) -> None:
-        with atomic(self._path(index), overwrite=True) as draft:
+        with atomic(self._path(index), overwrite=True, sync=False) as draft:
             self._save(draft, rows=rows)
 
     def _path(self, index: int) -> Path:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Collection
 from numbers import Integral, Real
 
+MAX_SEED, MAX_WIDTH, MAX_BATCH = 2**63 - 1, 8192, 65_536
+
 
 class InputError(ValueError):
     """An error that the caller can put right. Commands print it without a traceback."""
@@ -18,6 +20,12 @@ def require_whole(minimum: int, /, **values: object) -> None:
     for name, value in values.items():
         if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
             raise InputError(f"{name} must be a whole number of at least {minimum}, got {value!r}.")
+
+
+def require_at_most(maximum: int, /, **values: int) -> None:
+    for name, value in values.items():
+        if value > maximum:
+            raise InputError(f"{name} can be at most {maximum:,}, got {value:,}.")
 
 
 def require_between(low: float, high: float, /, **values: object) -> None:

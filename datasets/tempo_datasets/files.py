@@ -30,13 +30,18 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+def is_whole(path: Path) -> bool:
+    """Whether a cache or resume file can be used. One that a power cut left empty is made again."""
+    return path.is_file() and path.stat().st_size > 0
+
+
 def file_digest(path: Path) -> str:
     if (status := path.stat()).st_size <= _SLOW_TO_HASH:
         return _contents_digest(path)
     kept = cache_folder("hashes") / digest(
         [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
     )
-    if not kept.exists():
+    if not is_whole(kept):
         logger.warning("Reading all %.1f GB of %s once, for its hash.", status.st_size / 1e9, path)
         write_json(kept, _contents_digest(path))
     return json.loads(kept.read_bytes())
@@ -116,18 +121,30 @@ def require_free(path: Path, overwrite: bool, folder: FolderKind | None = None) 
 
 @contextmanager
 def atomic(
-    path: Path, *, overwrite: bool, folder: FolderKind | None = None, work: Path | None = None
+    path: Path,
+    *,
+    overwrite: bool,
+    folder: FolderKind | None = None,
+    work: Path | None = None,
+    sync: bool = True,
 ) -> Iterator[Path]:
     """Yield a free name. The file or folder made under it becomes `path` when the block succeeds.
 
     The draft lies in `work`, if given, so that what a kill leaves goes when the job is resumed.
+    With `sync`, its contents reach the disk before its name does.
     """
     path = path.resolve()
     require_free(path, overwrite, folder)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".writing-", dir=work or path.parent) as scratch:
-        draft, replaced = Path(scratch, path.name), Path(scratch, f"{path.name}.replaced")
+        draft, replaced = (
+            Path(scratch, f"draft{path.suffix}"),
+            Path(scratch, "replaced"),
+        )  # short, for Windows
         yield draft
+        for file in filter(Path.is_file, [draft, *draft.rglob("*")] if sync else []):
+            with file.open("ab") as written:
+                os.fsync(written.fileno())
         require_free(path, overwrite, folder)
         try:
             if draft.is_dir() and path.exists():  # no rename replaces a folder, so move it aside first

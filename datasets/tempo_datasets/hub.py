@@ -1,24 +1,50 @@
 """Asking the Hugging Face Hub for a file, with a quick answer when it cannot be reached."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tempo_datasets.errors import InputError
 
 ANSWER_SECONDS = 5
+BUSY = (429, 500, 502, 503, 504)
 
 
 @contextmanager
 def answering(url: str, what: str, otherwise: str) -> Iterator[int]:
-    """Yields the size of the file at `url`. A download alone would retry at length."""
+    """Yields the size of the file at `url`, or 0 if the Hub is busy.
+
+    A download alone would retry at length where there is no network. A busy Hub is left to it.
+    """
     from huggingface_hub import get_hf_file_metadata
 
     try:
-        yield get_hf_file_metadata(url, timeout=ANSWER_SECONDS).size or 0
+        try:
+            size = get_hf_file_metadata(url, timeout=ANSWER_SECONDS).size or 0
+        except Exception as error:  # their kinds change with the Hub client's HTTP library
+            if _status(error) not in BUSY:
+                raise
+            size = 0
+        yield size
     except InputError:
         raise
-    except Exception as error:  # their kinds change with the Hub client's HTTP library
-        raise InputError(
-            f"Could not download {what} from {url} ({type(error).__name__}). "
-            f"Check the network and HF_HUB_OFFLINE, or {otherwise}."
-        ) from error
+    except Exception as error:
+        raise InputError(f"Could not download {what} from {url}: {_cause(error)}, or {otherwise}.") from error
+
+
+def _status(error: BaseException | None) -> int | None:
+    """The HTTP status behind an error, which the client may have wrapped in another."""
+    return (
+        None
+        if error is None
+        else (getattr(getattr(error, "response", None), "status_code", None) or _status(error.__cause__))
+    )
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EACCES, errno.EROFS):
+        return f"{error.strerror}. Set TEMPO_HOME and HF_HOME to another disk"
+    if (status := _status(error)) is None:
+        return f"{type(error).__name__}. Check the network and HF_HUB_OFFLINE"
+    fixes = {401: "Set HF_TOKEN to a token that may read it", 404: "Check the name"}
+    return f"the Hub answered {status}. {fixes.get(401 if status == 403 else status, 'Try again later')}"

@@ -12,8 +12,8 @@ from gymnasium.vector.utils import CloudpickleWrapper
 from tqdm import tqdm
 
 from tempo_datasets import Episode, EpisodeFile, InputError, write_episodes
-from tempo_datasets.errors import require_between, require_whole
-from tempo_datasets.files import PathLike, atomic, require_free, resumable
+from tempo_datasets.errors import MAX_SEED, require_at_most, require_between, require_whole
+from tempo_datasets.files import PathLike, atomic, is_whole, require_free, resumable
 from tempo_datasets.source import FRAMES
 from tempo_datasets.splits import draw_episode_seed, split_of
 from tempo_envs.registry import resolve
@@ -21,6 +21,7 @@ from tempo_envs.simulator import Simulator
 from tempo_envs.workers import default_workers, spawn_pool
 
 SHARD_EPISODES, HEAVY_SHARD_EPISODES = 50, 5
+MAX_EPISODES = 10_000_000
 _COLLECTION_STREAM = 4
 
 
@@ -44,6 +45,8 @@ class Collection:
     def __post_init__(self) -> None:
         require_whole(1, episodes=self.episodes)
         require_whole(0, seed=self.seed)
+        require_at_most(MAX_EPISODES, episodes=self.episodes)
+        require_at_most(MAX_SEED, seed=self.seed)
         require_between(0, 1, detour_share=self.detour_share)
 
 
@@ -109,7 +112,7 @@ def collect(
             work / f"{first}.h5": range(first, min(first + size, settings.episodes))
             for first in range(0, settings.episodes, size)
         }
-        missing = {path: indices for path, indices in shards.items() if not path.exists()}
+        missing = {path: indices for path, indices in shards.items() if not is_whole(path)}
         done = settings.episodes - sum(map(len, missing.values()))
         with tqdm(desc="collect", unit="episode", total=settings.episodes, initial=done, disable=None) as bar:
             for count in _record_shards(CloudpickleWrapper(make_simulator), missing, settings, workers):

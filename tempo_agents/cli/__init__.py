@@ -3,6 +3,8 @@
 import _thread
 import importlib
 import logging
+import os
+import re
 import shlex
 import signal
 import sys
@@ -80,10 +82,15 @@ def _stoppable() -> Iterator[None]:
         signal.signal(signal.SIGTERM, on_terminate)
 
 
+def _at_home(match: re.Match[str]) -> str:
+    return (match[1] or "") + os.path.expanduser(match[2])  # noqa: PTH111 - Path's raises for ~nobody
+
+
 def run_command(argv: list[str]) -> None:
     import tyro
 
-    name, *flags = argv
+    # A shell leaves the ~ of --out=~/x as it is.
+    name, *flags = (re.sub(r"^(--[\w-]+=)?(~.*)", _at_home, word) for word in argv)
     require_choice("command", name, COMMANDS)
     # Imported one at a time, so that no command waits for another's libraries.
     module = importlib.import_module(f"{__name__}.{name}")

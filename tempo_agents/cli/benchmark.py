@@ -19,7 +19,7 @@ from tempo_agents.pretrained.sources import read_source
 from tempo_agents.world_models import FullConfig, FullWorldModel
 from tempo_datasets import EpisodeFile, InputError
 from tempo_datasets.errors import require_whole
-from tempo_datasets.files import require_free, resumable, write_json
+from tempo_datasets.files import is_whole, require_free, resumable, write_json
 from tempo_datasets.streaming import ClipStream
 from tempo_envs.collection import Collection, collect
 
@@ -92,7 +92,7 @@ class Command:
         }
         with resumable(out, record) as work:
             for part in self.parts:
-                if not (kept := work / f"{part}.json").exists():
+                if not is_whole(kept := work / f"{part}.json"):
                     write_json(kept, list(tables[part]))
                 record[part] = json.loads(kept.read_bytes())
                 print(markdown(record[part]), end="\n\n")

@@ -5,12 +5,17 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from filelock import BaseFileLock, FileLock, Timeout
+
 from tempo_datasets.errors import InputError, require_whole
+from tempo_datasets.files import digest
+from tempo_datasets.home import cache_folder
 from tempo_envs.registry import import_package, resolve
 from tempo_envs.workers import default_workers
 
 RUNS = Path("runs")
 MAX_DEFAULT_THREADS = 4
+_CLAIMS: dict[Path, BaseFileLock] = {}
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,19 @@ def default_world_model(name: str, objective: str) -> Path:
 
 
 def next_run(name: str, suffix: str = "") -> Path:
-    """The first free one of runs/name, runs/name-2 and so on."""
+    """The first free one of runs/name, runs/name-2 and so on, which no other process is heading for."""
     paths = (RUNS / ((name if number == 1 else f"{name}-{number}") + suffix) for number in count(1))
-    return next(path for path in paths if not path.exists())
+    return next(path for path in paths if not path.exists() and _claim(path))
+
+
+def _claim(path: Path) -> bool:
+    """A lock lasts as long as this process, so a killed run's name is free for its resumption."""
+    file = cache_folder("claims") / digest(str(path.resolve()))
+    try:
+        _CLAIMS.setdefault(file, FileLock(file)).acquire(blocking=False)
+    except Timeout:
+        return False
+    return True
 
 
 def workers_for(task: str, given: int | None) -> int:

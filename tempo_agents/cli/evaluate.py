@@ -66,7 +66,8 @@ class Command:
     metric: str | None = None
     """package:factory, for an agent that was saved with a distance of your own."""
     protocol: str = "tempo"
-    """tempo, or lewm for LeWM's own settings: 10 iterations outside Push-T, and one frame on TwoRoom."""
+    """tempo; lewm, as the TEMPO paper tells it (10 iterations outside Push-T, one frame on TwoRoom); or
+    lewm-released, as LeWM's code runs (30 iterations and one frame everywhere)."""
     arm: Annotated[list[str], tyro.conf.UseAppendAction] = field(default_factory=list)
     """A further arm, as name=package:factory. The factory may take task and agent. May be repeated."""
     route: bool = False
@@ -189,9 +190,9 @@ class Command:
         return {"best (ours)": best, **adapting}
 
     def _agent(self, model: str) -> TempoAgent:
-        require_choice("protocol", self.protocol, ["tempo", "lewm"])
-        if self.protocol == "lewm" and self.planner.iterations != SearchSettings.iterations:
-            raise InputError("--protocol lewm sets the iterations itself. Leave out one of the two flags.")
+        require_choice("protocol", self.protocol, ["tempo", "lewm", "lewm-released"])
+        if self.protocol != "tempo" and self.planner.iterations != SearchSettings.iterations:
+            raise InputError("That --protocol sets the iterations itself. Leave out one of the two flags.")
         agent = TempoAgent.from_pretrained(
             model,
             size=self.size,
@@ -210,4 +211,6 @@ class Command:
                 "The flags' defaults replace settings that %s was saved with: %s.", model, " ".join(lost)
             )
         agent = agent.with_settings(**flags)
-        return under_lewm_protocol(agent, resolve(self.task).task.name) if self.protocol == "lewm" else agent
+        if self.protocol == "tempo":
+            return agent
+        return under_lewm_protocol(agent, resolve(self.task).task.name, self.protocol == "lewm-released")

@@ -73,15 +73,15 @@ def control_arms(name: str, agent: TempoAgent) -> dict[str, Agent]:
     }
 
 
-def under_lewm_protocol(agent: TempoAgent, task: str) -> TempoAgent:
-    """Appendix A's two settings in which LeWM's own evaluation differs from the paper's."""
-    if task == "TwoRoom":
+def under_lewm_protocol(agent: TempoAgent, task: str, released: bool = False) -> TempoAgent:
+    """LeWM's evaluation settings, as the TEMPO paper's appendix A gives them or as LeWM's code has them."""
+    if released or task == "TwoRoom":
         if not getattr(agent.world_model, "reads_short_history", False):
             raise InputError("LeWM's protocol plans from one frame here, which takes --size full.")
         model = copy.copy(agent.world_model)
         model.context_length = 1
         agent = TempoAgent(replace(agent.parts, world_model=model), agent.settings, agent.device, agent.name)
-    return agent.with_settings(iterations=30 if task == "PushT" else 10)
+    return agent.with_settings(iterations=30 if released or task == "PushT" else 10)
 
 
 def import_arm(text: str, **offered: Any) -> tuple[str, Agent]:

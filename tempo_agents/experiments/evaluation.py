@@ -36,13 +36,14 @@ from tempo_agents.experiments.reporting.reports import OUTCOMES, write_reports
 from tempo_agents.experiments.results import FORMAT, FORMAT_VERSION, RESULT_FOLDER, Results
 from tempo_agents.experiments.rollouts import Agent, Rollout, roll_out
 from tempo_agents.world_models.protocol import weights_hash
-from tempo_datasets.errors import InputError, require_whole
-from tempo_datasets.files import PathLike, atomic, digest, require_free, resumable, write_json
+from tempo_datasets.errors import InputError, require_at_most, require_whole
+from tempo_datasets.files import PathLike, atomic, digest, is_whole, require_free, resumable, write_json
 from tempo_datasets.source import library_version
 from tempo_envs.batch import EnvBatch
 from tempo_envs.registry import BUILT_IN, resolve
 
 MAX_WINDOWS, MAX_ENVS, MAX_GIF_WINDOWS = 100_000, 1000, 20
+MAX_PIXELS = 2**26
 _PACKAGES = ("tempo-agents", "torch", "numpy", "gymnasium", "stable-worldmodel", "mujoco")
 
 
@@ -131,6 +132,8 @@ class Run:
         settings = [condition.settings for condition in conditions]
         if len(set(map(label_of, settings))) < len(settings):
             raise InputError("A shift or an offset is given twice. Give each once.")
+        pixels = min(self.num_envs, len(self.windows)) * max(one["image_size"] for one in settings) ** 2
+        require_at_most(MAX_PIXELS, **{"num_envs x image_size^2": pixels})
         if (self.online_rounds or self.adapt_rounds) and not any(one["shift"] for one in settings):
             raise InputError(
                 "Online rounds here are for learning under a shift, and there is none. Name one."
@@ -199,7 +202,7 @@ class Run:
                 batch = self.windows[first : first + at_once]
                 for name, agent in agents.items():
                     kept = work / f"{digest([label, keywords['frame_stride'], name, batch])}.json"
-                    if kept.exists():
+                    if is_whole(kept):
                         rollouts = json.loads(kept.read_bytes())
                     else:
                         # A floor reads only an episode's first frame, and drawing can be most of the cost.

@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict, dataclass
 
-from tempo_datasets.errors import require_between, require_whole
+from tempo_datasets.errors import MAX_BATCH, MAX_WIDTH, require_at_most, require_between, require_whole
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class MetricSettings:
     def __post_init__(self) -> None:
         require_whole(1, metric_width=self.metric_width, metric_batch_size=self.metric_batch_size)
         require_whole(2, metric_dim=self.metric_dim)
+        require_at_most(MAX_WIDTH, metric_width=self.metric_width, metric_dim=self.metric_dim)
+        require_at_most(MAX_BATCH, metric_batch_size=self.metric_batch_size)
         require_whole(0, steps_per_decision=self.steps_per_decision, steps_per_episode=self.steps_per_episode)
         require_between(
             0, math.inf, hinge_weight=self.hinge_weight, metric_learning_rate=self.metric_learning_rate

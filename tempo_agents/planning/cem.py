@@ -7,7 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from tempo_datasets.errors import InputError, require_whole
+from tempo_datasets.errors import InputError, require_at_most, require_whole
 
 Score = Callable[[Tensor], Tensor]  # (B, S, H, A) candidates to (B, S) costs
 Bounds = tuple[Tensor, Tensor]
@@ -44,8 +44,7 @@ class CEM:
                 f"elites={self.elites} is more than samples={self.samples}. "
                 "Elites are the best of the samples, so lower elites or raise samples."
             )
-        if self.samples > MAX_SAMPLES:
-            raise InputError(f"samples can be at most {MAX_SAMPLES:,}, got {self.samples:,}.")
+        require_at_most(MAX_SAMPLES, samples=self.samples)
 
     def __call__(
         self, score: Score, mean: Tensor, generators: Sequence[torch.Generator], bounds: Bounds | None = None

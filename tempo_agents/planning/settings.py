@@ -5,13 +5,21 @@ import math
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from tempo_agents.planning.cem import CEM, MAX_SAMPLES, Solver
+from tempo_agents.planning.cem import CEM, Solver
 from tempo_agents.planning.costs import Cost
 from tempo_agents.planning.icem import ICEM
 from tempo_datasets.actions import ActionStats
-from tempo_datasets.errors import InputError, require_between, require_choice, require_whole
+from tempo_datasets.errors import (
+    MAX_SEED,
+    InputError,
+    require_at_most,
+    require_between,
+    require_choice,
+    require_whole,
+)
 
 logger = logging.getLogger(__name__)
+MAX_HORIZON, MAX_PREDICTIONS = 1000, 2_000_000
 _BY_NAME = ("subgoals", "search")
 _RIVALS = (("route", "subgoals"), ("adapt", "encoder"), ("prior", "solver", "search"))
 _REPLACES = {
@@ -56,6 +64,9 @@ class SearchSettings:
         require_between(0, 1, weight=self.weight)
         require_between(0, math.inf, running_weight=self.running_weight, action_weight=self.action_weight)
         CEM(self.samples, self.iterations, self.elites)
+        require_at_most(MAX_SEED, seed=self.seed)
+        require_at_most(MAX_HORIZON, horizon=self.horizon)
+        require_at_most(MAX_PREDICTIONS, **{"samples x horizon": self.samples * self.horizon})
         require_choice("preset", self.preset, ["paper", "fast"])
         _require_flags(clip=self.clip, bf16=self.bf16)
         if self.execute > self.horizon:
@@ -107,8 +118,7 @@ class Settings(SearchSettings):
         super().__post_init__()
         _require_flags(route=self.route, adapt=self.adapt, prior=self.prior, clamp=self.clamp or False)
         require_whole(0, rollouts=self.rollouts, refinements=self.refinements)
-        if self.rollouts > MAX_SAMPLES:
-            raise InputError(f"rollouts can be at most {MAX_SAMPLES:,}, got {self.rollouts:,}.")
+        require_at_most(MAX_PREDICTIONS, **{"rollouts x horizon": self.rollouts * self.horizon})
         for name, part in self.own.items():
             if name == "subgoals" and not (hasattr(part, "aim") or hasattr(part, "start")):
                 raise InputError(f"subgoals must have aim(latent, goal), or be a name. Got {part!r}.")

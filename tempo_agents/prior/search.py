@@ -12,6 +12,8 @@ from tempo_agents.prior.training import Prior, PriorLearner
 
 SPREAD = 0.5  # of the prior's own; a wide search around a prior does worse than none
 MEAN_WEIGHT = 0.1  # beside the cost at the closest approach, so that arriving sooner is better
+# Far from the goal the cost says little, so another plan must cost under this share of the prior's own.
+TRUST = 0.5
 ELITES, NUDGE, NUDGE_DECAY = 8, 0.4, 0.7  # a nudge is in standard deviations of the recorded actions
 
 
@@ -89,6 +91,7 @@ class GuidedSearch:
 
     def _refined(self, problem: Problem, plans: Tensor, path: Tensor) -> Tensor:
         costs, axes = _approach_costs(problem, path, plans), problem.action_dim
+        costs[:, 0] *= TRUST
         for refinement in range(self._refinements):
             costs, best = costs.topk(min(ELITES, self._rollouts), dim=1, largest=False)
             plans = plans.take_along_dim(best[:, :, None, None], dim=1)

@@ -1,5 +1,6 @@
 """What TEMPO asks of a world model, and a guard that holds any model to it."""
 
+import copy
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
@@ -61,7 +62,11 @@ class FrozenModel:
             )
         require_whole(1, context_length=model.context_length, action_block=model.action_block)
         if isinstance(model, nn.Module):
-            model.to(device).eval()
+            there = torch.empty(0, device=device).device
+            # Another agent may hold this model, so it is a copy that moves.
+            if any(tensor.device != there for tensor in (*model.parameters(), *model.buffers())):
+                model = copy.deepcopy(model).to(device)
+            model.eval()
         self.model, self.device = model, device
         self.image_size = image_size_of(model)
         self.action_dim: int | None = getattr(model, "action_dim", None)

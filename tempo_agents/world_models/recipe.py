@@ -4,10 +4,19 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from tempo_datasets.errors import require_between, require_choice, require_whole
+from tempo_datasets.errors import (
+    MAX_BATCH,
+    MAX_SEED,
+    MAX_WIDTH,
+    require_at_most,
+    require_between,
+    require_choice,
+    require_whole,
+)
 from tempo_datasets.streaming import POOL_BYTES
 
 WARMUP_STEPS = 100
+MAX_BATCH_PIXELS = 2**25
 NOISE_RAMP = 0.3  # of the steps; at full strength from the start, noise would drown fresh keypoints
 OBJECTIVES = ("lewm", "pldm", "lewm-idm")
 ACTION_HEAD_WIDTH = 128
@@ -26,6 +35,8 @@ class BaseRecipe(ABC):
     def __post_init__(self) -> None:
         require_whole(2, batch_size=self.batch_size)
         require_whole(0, seed=self.seed)
+        require_at_most(MAX_SEED, seed=self.seed)
+        require_at_most(MAX_BATCH, batch_size=self.batch_size)
         require_between(0, math.inf, learning_rate=self.learning_rate, weight_decay=self.weight_decay)
 
     @abstractmethod
@@ -105,6 +116,11 @@ class Recipe(JointRecipe):
         super().__post_init__()
         require_whole(1, steps=self.steps, predictor_width=self.predictor_width)
         require_whole(2, model_image_size=self.model_image_size)
+        require_at_most(MAX_WIDTH, predictor_width=self.predictor_width)
+        require_at_most(
+            MAX_BATCH_PIXELS,
+            **{"batch_size x model_image_size^2": self.batch_size * self.model_image_size**2},
+        )
         require_whole(0, rollout_steps=self.rollout_steps)
         require_between(0, math.inf, keypoint_noise=self.keypoint_noise, action_noise=self.action_noise)
 
@@ -187,7 +203,8 @@ class PatchRecipe(BaseRecipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_whole(1, steps=self.steps, frames=self.frames)
+        require_whole(1, steps=self.steps, frames=self.frames, predictor_width=self.predictor_width)
+        require_at_most(MAX_WIDTH, predictor_width=self.predictor_width)
 
     def warmup(self, steps: int) -> int:
         return WARMUP_STEPS

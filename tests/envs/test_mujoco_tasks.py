@@ -137,3 +137,8 @@ def test_only_the_ball_differs_between_maze_frames(task):
         for geom in range(simulator._maze.model.ngeom)
         if simulator._maze.model.geom(geom).name == "target"
     ] == []
+
+
+def test_a_program_that_draws_two_tasks_ends_without_a_traceback():
+    done = python("; ".join(RESET.format(task) for task in ("Reacher", "Cube")))
+    assert done.returncode == 0 and "Traceback" not in done.stderr

@@ -193,3 +193,9 @@ def test_lewms_protocol_and_the_online_rounds_from_the_command_line(hub, in_tmp,
     said = " ".join(record["departures"])
     assert "quentinll/lewm-tworooms" in said and "context_length=1" in said and "Model size" not in said
     assert main(run) == 2 and "takes --size full" in capsys.readouterr().err
+    assert (
+        main([*run, "--protocol", "lewm-released", "--model", "agent", "--task", "wall", "--out", "released"])
+        == 0
+    )
+    flat = json.loads((in_tmp / "released/results.json").read_text())["arms"]["flat"]
+    assert (flat["context_length"], flat["settings"]["iterations"]) == (1, 30)

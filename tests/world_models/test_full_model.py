@@ -11,6 +11,7 @@ from tempo_agents import InputError
 from tempo_agents.world_models import FullConfig, FullWorldModel
 from tempo_agents.world_models.full.dense import can_pack
 from tempo_agents.world_models.full.swm_checkpoint import find_weights, read_checkpoint
+from tempo_agents.world_models.protocol import weights_hash
 
 import reference
 
@@ -157,3 +158,29 @@ def test_a_build_of_torch_without_them_takes_the_plain_route(tmp_path, monkeypat
     theirs = reference.build()
     assert_agree(theirs, loaded(reference.save(theirs, tmp_path)))
     assert not can_pack()
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda tensors: {"state_dict": {"sigreg.t": torch.ones(1), **under("model.", tensors)}, "epoch": 3},
+        lambda tensors: {"model": under("module._orig_mod.", tensors), "optimizer": {}},
+        lambda tensors: {
+            "model_state_dict": {
+                k.replace("predictor.", "predictor._orig_mod."): v for k, v in tensors.items()
+            }
+        },
+    ],
+    ids=["Lightning", "DDP and compile", "a compiled part"],
+)
+def test_a_checkpoint_as_a_training_script_saves_it(pair, tmp_path, wrap):
+    reference.save(pair[0], tmp_path)
+    torch.save(wrap(torch.load(tmp_path / "weights.pt", weights_only=True)), tmp_path / "weights.pt")
+    (tmp_path / "config.json").write_text(
+        json.dumps({**reference.config_of(pair[0]), "_target_": "jepa.JEPA"})
+    )
+    assert weights_hash(loaded(tmp_path)) == weights_hash(pair[1])
+
+
+def under(prefix, tensors):
+    return {prefix + name: tensor for name, tensor in tensors.items()}

@@ -7,10 +7,12 @@ import gymnasium as gym
 import numpy as np
 
 from tempo_datasets import Source
-from tempo_datasets.errors import require_choice, require_whole
+from tempo_datasets.errors import require_at_most, require_choice, require_whole
 from tempo_datasets.splits import SPLITS
 from tempo_envs.simulator import Window, simulator_of
 from tempo_envs.windows import WindowSource
+
+MAX_BUDGET = 1_000_000
 
 
 class GoalWindow(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -30,6 +32,7 @@ class GoalWindow(gym.Wrapper, gym.utils.RecordConstructorArgs):
         require_whole(1, goal_offset=goal_offset)
         self.budget = 2 * goal_offset if budget is None else budget
         require_whole(1, budget=self.budget)
+        require_at_most(MAX_BUDGET, budget=self.budget)
         require_choice("split", split, SPLITS)
         gym.utils.RecordConstructorArgs.__init__(
             self,

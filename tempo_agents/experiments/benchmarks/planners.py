@@ -55,7 +55,7 @@ class Problem:
 
         if not hasattr(LeWM, "get_cost"):
             raise InputError("The benchmark needs stable-worldmodel's PyPI wheel, not its main branch.")
-        self.model, self.frozen, self.device = model, FrozenModel(model, device), device
+        self.model, self.frozen, self.device = model, FrozenModel(model.to(device), device), device
         parts = model.predictor, model.action_encoder, model.projector, model.pred_proj
         self.theirs = LeWM(AsTransformers(model.encoder), *parts).eval()
         self.metric = TemporalMetric(model.config.latent_dim).to(device)

@@ -24,6 +24,7 @@ from tempo_datasets.files import (
     FolderKind,
     PathLike,
     atomic,
+    is_whole,
     read_record,
     require_free,
     resumable,
@@ -199,7 +200,7 @@ def _trials(
     with EnvBatch(condition.env_id, workers, **condition.keywords) as envs:
         for window in trange(probing.windows, desc="ranking", unit="window", disable=None):
             kept = work and work / f"{window}.json"
-            if kept and kept.exists():
+            if kept and is_whole(kept):
                 trials.append(json.loads(kept.read_bytes()))
                 continue
             trials.append(ranking.run_trial(agent, envs, window, probing.candidates, probing.iteration))

@@ -111,7 +111,7 @@ class Sweep:
             try:
                 while waiting or running:
                     for slot, (cell, job) in list(running.items()):
-                        if job is None or job.done():
+                        if job is None or (job.done() and job.state != "SUSPENDED"):
                             del running[slot]
                             failed |= self._failure(cell)
                             bar.update()
@@ -151,7 +151,8 @@ class Sweep:
             return local.submit(job)
         if (notes / "job").exists():  # a stopped sweep has left it with Slurm
             earlier: Any = submitit.SlurmJob(notes, (notes / "job").read_text(encoding="utf-8"))
-            if not earlier.done(force_check=True) and earlier.state != "UNKNOWN":
+            waits = not earlier.done(force_check=True) or earlier.state == "SUSPENDED"
+            if waits and earlier.state != "UNKNOWN":
                 return earlier
         slurm = submitit.AutoExecutor(notes, "slurm", slurm_max_num_timeout=MOST_REQUEUES)
         slurm.update_parameters(
@@ -165,7 +166,8 @@ class Sweep:
             slurm_additional_parameters={"requeue": True},
         )
         try:
-            submitted = slurm.submit(job)
+            with submitit.helpers.clean_env():  # or a job would inherit the variables of one that submits it
+                submitted = slurm.submit(job)
         except submitit.core.utils.FailedJobError as error:
             raise InputError(
                 f"Slurm refused the job: {str(error).strip()} Check --partition, --account and --time."

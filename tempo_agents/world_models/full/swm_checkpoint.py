@@ -24,6 +24,8 @@ RENAMES = {
     r"\.mlp\.fc1\.": ".intermediate.dense.",
     r"\.mlp\.fc2\.": ".output.dense.",
 }
+TRAINERS_KEYS = ("state_dict", "model_state_dict", "model", "module")
+LANDMARK = "predictor.pos_embedding"  # a tensor that every such model has
 ACTION_BLOCK = FullConfig.action_block
 
 
@@ -51,7 +53,7 @@ def read_checkpoint(weights: Path) -> FullWorldModel:
             f"{config} is missing or does not describe a model ({error!r}). "
             "Save the checkpoint with stable-worldmodel's save_pretrained, and give that its config."
         ) from error
-    if kind not in ("LeWM", "PLDM"):
+    if kind not in ("LeWM", "PLDM", "JEPA"):
         raise InputError(f"{config} describes a {kind}, not a LeWM or a PLDM. Wrap it in SwmWorldModel.")
     if not all("GELU" in str(one) for one in activations):
         raise InputError(f"{config} gives a projector another act_fn than GELU. Wrap it in SwmWorldModel.")
@@ -67,7 +69,7 @@ def model_from(weights: Path, heads: int = FullConfig.heads) -> FullWorldModel:
             f"{weights} is truncated, or is not a plain dict of tensors. Copy it again, or save state_dict()."
         ) from error
     try:
-        tensors = {_renamed(name): tensor for name, tensor in saved.items()}
+        tensors = {_renamed(name): tensor for name, tensor in _unwrapped(saved).items()}
         with torch.random.fork_rng(devices=[]):
             model = FullWorldModel(_config_of(tensors, heads))
         unknown = torch.full_like(model.action_mean, torch.nan)
@@ -78,6 +80,20 @@ def model_from(weights: Path, heads: int = FullConfig.heads) -> FullWorldModel:
             f"{weights} lacks LeWM's layout ({cause}). Wrap the model in SwmWorldModel."
         ) from error
     return model.eval()
+
+
+def _unwrapped(saved: Mapping[str, Any]) -> dict[str, Tensor]:
+    """The model's tensors, out of a trainer's dict and the prefixes of Lightning, DDP and torch.compile."""
+    while key := next((one for one in TRAINERS_KEYS if isinstance(saved.get(one), Mapping)), None):
+        saved = saved[key]
+    tensors = {name.replace("_orig_mod.", ""): tensor for name, tensor in saved.items()}
+    prefixes = [name.removesuffix(LANDMARK) for name in tensors if name.endswith(LANDMARK)]
+    if len(prefixes) > 1:
+        raise InputError(
+            f"The checkpoint holds several models, under {' and '.join(prefixes)} Save one of them."
+        )
+    prefix = prefixes[0] if prefixes else ""
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
 
 def _renamed(name: str) -> str:

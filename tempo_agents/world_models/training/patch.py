@@ -57,7 +57,7 @@ def train_patch_model(
         model = PatchWorldModel(config)
         model.set_scaler(actions.mean, actions.std)
         every = config.action_block // data.frame_stride
-        latents = list(encoded(FrozenModel(model, on), data, chosen, every))
+        latents = list(encoded(FrozenModel(model.to(on), on), data, chosen, every))
         blocks = [
             torch.from_numpy(one[: (len(rows) - 1) * every]).float().reshape(len(rows) - 1, -1)
             for one, rows in zip(data.column("action", chosen), latents, strict=True)

@@ -16,6 +16,18 @@ from tempo_envs.tasks.mujoco_tasks.meshes import thin_meshes
 LIGHT_SHADOW_SIZE, HIDDEN_GROUP = 512, 5
 MESH_CELL = 0.006  # metres: about two pixels on the robot arm
 FLOOR_TILES = 4  # from the middle to an edge; a software renderer spends its time on a finer floor
+_renderers: weakref.WeakSet[mujoco.Renderer] = weakref.WeakSet()
+
+
+def close_renderers_first() -> None:
+    """Put our exit hook ahead of those so far. A renderer that outlives its display prints a traceback."""
+    atexit.unregister(_close_renderers)
+    atexit.register(_close_renderers)
+
+
+def _close_renderers() -> None:
+    for renderer in list(_renderers):
+        renderer.close()
 
 
 @contextmanager
@@ -69,9 +81,8 @@ def _renderer(model: mujoco.MjModel, size: int, quality: str) -> mujoco.Renderer
         thin_meshes(model, MESH_CELL)
     with graphics_errors():
         renderer = mujoco.Renderer(model, size, size)
-    # MuJoCo 3.3 prints a traceback for a renderer that outlives its graphics.
-    alive = weakref.ref(renderer)
-    atexit.register(lambda: (left := alive()) and left.close())
+    _renderers.add(renderer)
+    close_renderers_first()
     if quality == "fast":
         renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
         renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False

@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 from tempo_envs.simulator import Simulator, Snapshot
-from tempo_envs.tasks.mujoco_tasks.camera import Camera
+from tempo_envs.tasks.mujoco_tasks.camera import Camera, close_renderers_first
 
 _this_thread = threading.local()  # a graphics context belongs to the thread that made it
 
@@ -69,4 +69,5 @@ def shared(key: tuple[Any, ...], make: Callable[[], Any]) -> Any:
     made = vars(_this_thread).setdefault("made", {})
     if key not in made:
         made[key] = make()
+        close_renderers_first()  # building may have imported dm_control, whose exit hook ends the display
     return made[key]

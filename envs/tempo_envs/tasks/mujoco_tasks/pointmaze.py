@@ -1,6 +1,7 @@
 """PointMaze medium and large: a ball in OGBench's mazes, seen from above."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,8 @@ class PointMazeMedium(MujocoSimulator):
             maze = make_maze_env("point", "maze", maze_type=self.maze_type, ob_type="pixels")
         maze.custom_renderer.close()
         maze._ob_type = "states"  # or it would draw at every step
-        Path(maze.fullpath).unlink(missing_ok=True)
+        with suppress(OSError):  # Windows keeps a file that OGBench holds open
+            Path(maze.fullpath).unlink()
         return maze
 
     def build(self) -> Physics:
