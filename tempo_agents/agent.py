@@ -52,6 +52,7 @@ class TempoAgent:
     ) -> None:
         self.device, self.name, self.training = device, name, False
         self.keeps_decisions = False
+        self._episodes: list[EpisodeMemory | None]
         self._copied_from: WeakSet[Any] = WeakSet()  # the metrics that a user's cost may have been built on
         self._assemble(parts, settings)
 
@@ -363,7 +364,7 @@ class TempoAgent:
         self.learning = OnlineLearning(self._stages, self.learner)
         self._planner = Planner(self._stages.model, parts.actions, settings)
         self._idle = np.clip(0, parts.actions.low, parts.actions.high).astype(np.float32)
-        self._episodes: list[EpisodeMemory | None] = []
+        self._episodes = []
 
     def _reassemble(self, parts: Parts, settings: Settings) -> None:
         self.reset()

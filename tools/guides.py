@@ -11,7 +11,7 @@ from dataclasses import replace
 from tempo_agents import TempoAgent
 from tempo_agents.pretrained.names import WEIGHTS
 
-MOST_BYTES = 1_300_000
+MOST_BYTES = 2_500_000
 
 if __name__ == "__main__":
     for name in sys.argv[2:]:

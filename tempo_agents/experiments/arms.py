@@ -78,7 +78,7 @@ def under_lewm_protocol(agent: TempoAgent, task: str, released: bool = False) ->
     if released or task == "TwoRoom":
         if not getattr(agent.world_model, "reads_short_history", False):
             raise InputError("LeWM's protocol plans from one frame here, which takes --size full.")
-        model = copy.copy(agent.world_model)
+        model: Any = copy.copy(agent.world_model)
         model.context_length = 1
         agent = TempoAgent(replace(agent.parts, world_model=model), agent.settings, agent.device, agent.name)
     return agent.with_settings(iterations=30 if released or task == "PushT" else 10)

@@ -76,13 +76,14 @@ def _kind_of(name: str) -> tuple[str, Any]:
 
 
 def _parsed(name: str, word: str) -> Any:
-    usual = getattr(_kind_of(name)[1], name, PAPERS)
+    usual: Any = getattr(_kind_of(name)[1], name, PAPERS)
     try:
         if isinstance(usual, bool):
             return {"true": True, "false": False}[word.lower()]
         return int(word) if usual is None else type(usual)(word)
     except (KeyError, ValueError):
-        kind = {bool: "True or False", float: "a number"}.get(type(usual), "a whole number")
+        kinds: dict[type, str] = {bool: "True or False", float: "a number"}
+        kind = kinds.get(type(usual), "a whole number")
         raise InputError(f"{name} takes {kind}, got {word!r}.") from None
 
 

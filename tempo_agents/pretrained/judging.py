@@ -44,7 +44,8 @@ def judge(parts: Parts, model: FrozenModel, source: Dataset | Simulated) -> dict
 
 
 def _sample(parts: Parts, model: FrozenModel, source: Dataset | Simulated, split: str, share: int) -> Sample:
-    frames = min(share * frames_for(model), parts.provenance["fit"].get("frames") or np.inf)
+    frames = share * frames_for(model)
+    frames = min(frames, parts.provenance["fit"].get("frames") or frames)
     if isinstance(source, Simulated):
         return Sample.of(model, source.read(frames, 0, split))
     return Sample.of(model, some_episodes(model, source, episodes_of(source, split), frames))

@@ -48,15 +48,23 @@ _IDM_RECIPES = dict.fromkeys(("AntUMaze", "Cube", "Scene", "RoboCasaPickPlace", 
 _OF_ONE_AGENT: dict[tuple[str, str], dict[str, Any]] = {
     ("lewm", "PointMazeLarge"): {"subtract_scenery": True}
 }
+PRIOR_STEPS = {"PushT": 20_000}
 _ONLINE_ROUNDS = {"AntUMaze": 1, "Cube": 1, "Scene": 1, "RoboCasaPickPlace": 1, "RoboCasaNav": 1}
 
 
-def online_rounds_for(task: str, shared: int) -> int:
-    return _ONLINE_ROUNDS.get(task, shared)
+def online_rounds_for(task: str, shared: int, objective: str = "lewm") -> int:
+    """lewm-idm has none: it is for tasks where the episodes of a blind search would teach little."""
+    return 0 if objective == IDM else _ONLINE_ROUNDS.get(task, shared)
 
 
-def collection_for(task: str) -> Collection:
-    return _COLLECTIONS.get(task, Collection())
+def collection_for(task: str, objective: str = "lewm") -> Collection:
+    usual = _COLLECTIONS.get(task, Collection())
+    # The action loss and the prior both learn from the expert's moves, so these have fewer detours.
+    return (
+        replace(usual, episodes=600, detour_share=0.2)
+        if objective == IDM and task in ("Cube", "Scene")
+        else usual
+    )
 
 
 def recipe_for(task: str, objective: str = "lewm") -> Recipe:

@@ -100,6 +100,8 @@ def test_make_runs_the_three_stages_with_the_tasks_settings(monkeypatch, capsys)
     monkeypatch.setitem(recipes._RECIPES, "Wall", Recipe(steps=5, batch_size=8))
     monkeypatch.setattr("tempo_agents.metric.MetricLearner.learn", lambda self, steps: None)
     monkeypatch.setattr("tempo_agents.experiments.fit.learn_online", lambda *args, **kwargs: [])
+    monkeypatch.setattr("tempo_agents.experiments.fit.PRIOR_STEPS_A_STEP", 0)
+    monkeypatch.setattr("tempo_agents.experiments.fit.with_decoder", lambda parts, *_: parts)
     assert main(["make", "pldm/wall"]) == 0
     history = TempoAgent.from_pretrained("runs/pldm-wall").provenance
     train = history["train"]

@@ -36,10 +36,13 @@ def test_a_shipped_agent_is_small_and_says_how_it_was_made(name, caplog):
     state = torch.get_rng_state()
     history = TempoAgent.from_pretrained(name).provenance
     assert torch.equal(torch.get_rng_state(), state)
-    assert sum(path.stat().st_size for path in (WEIGHTS / name).iterdir()) <= 1_300_000
+    assert sum(path.stat().st_size for path in (WEIGHTS / name).iterdir()) <= 2_500_000
     assert history["train"]["objective"] == name.split("/")[0]
-    assert history["online_episodes"] == 50 * online_rounds_for(history["task"], 8)
-    assert history["online_episodes"] == (50 if history["task"] in ("AntUMaze", "Cube", "Scene") else 400)
+    episodes, objective = history.get("online_episodes", 0), name.split("/")[0]
+    assert episodes == 50 * online_rounds_for(history["task"], 8, objective)
+    assert episodes == (
+        0 if objective == "lewm-idm" else 50 if history["task"] in ("AntUMaze", "Cube", "Scene") else 400
+    )
     commands = [history["train"]["data"]["command"], history["train"]["command"], history["fit"]["command"]]
     assert [command.split()[1] for command in commands] == ["collect", "train", "fit"]
     line, *label = caplog.messages
@@ -114,7 +117,7 @@ def test_tempo_make_has_the_settings_of_the_shipped_agent(name):
     recipe = recipe_for(history["task"], name.split("/")[0])
     for ours, record in [
         (recipe, history["train"]),
-        (collection_for(history["task"]), history["train"]["data"]),
+        (collection_for(history["task"], name.split("/")[0]), history["train"]["data"]),
     ]:
         assert ours == type(ours)(**{key: record[key] for key in vars(ours) if key in record})
 

@@ -175,13 +175,39 @@ def test_the_model_is_given_real_frames_only(checkpoint, monkeypatch):
 
 
 def test_a_checkpoints_path_needs_no_size_and_no_data_set(checkpoint, in_tmp):
-    assert main(["fit", "--model", str(checkpoint), "--online-rounds", "0", "--out", "agent"]) == 0
+    assert (
+        main(
+            [
+                "fit",
+                "--model",
+                str(checkpoint),
+                "--online-rounds",
+                "0",
+                "--offline-steps",
+                "5",
+                "--out",
+                "agent",
+            ]
+        )
+        == 0
+    )
     assert TempoAgent.from_pretrained("agent").provenance["fit"]["data"]["simulated"]
 
 
 def test_lewms_protocol_and_the_online_rounds_from_the_command_line(hub, in_tmp, capsys):
     search = ["--samples", "4", "--elites", "2"]
-    online = ["--online-rounds", "1", "--round-episodes", "2", "--offset", "10", "--iterations", "1"]
+    online = [
+        "--online-rounds",
+        "1",
+        "--round-episodes",
+        "2",
+        "--offset",
+        "10",
+        "--iterations",
+        "1",
+        "--offline-steps",
+        "5",
+    ]
     assert main(["fit", "--size", "full", "--out", "agent", *online, *search]) == 0
     assert TempoAgent.from_pretrained("agent").provenance["online_episodes"] == 2
     assert "The online rounds will take up to" in capsys.readouterr().err

@@ -104,8 +104,9 @@ class FullWorldModel(LargeModel):
 
     def adaptable(self) -> tuple[list[Tensor], float] | None:
         """The weights that `adapt` tunes, and their rate. None leaves all of a ViT to the default rate."""
-        keypoints = self.encoder if isinstance(self.encoder, KeypointEncoder) else None
-        return keypoints and (list(keypoints.heatmaps.parameters()), KEYPOINT_RATE)
+        if not isinstance(self.encoder, KeypointEncoder):
+            return None
+        return list(self.encoder.heatmaps.parameters()), KEYPOINT_RATE
 
     def features(self, frames: Tensor) -> Tensor:
         """What the projector reads, for `(N, H, W, 3)` frames. No frame sways another's."""
