@@ -17,7 +17,7 @@ from tempo_envs.collection import Collection, collect
 from tempo_envs.registry import resolve
 
 import outside_lab
-from helpers import QUICK, QUICK_FLAGS, interrupt_call, replay_expert, starts
+from helpers import QUICK, QUICK_FLAGS, interrupt_call, python, replay_expert, starts
 from outside_lab import PUCK, CentroidModel
 
 TRIAL = {"windows": 10, "image_size": 32, "skip_solved": True}
@@ -139,3 +139,18 @@ def test_their_env_and_agent_on_the_command_line(in_tmp):
     assert main(["evaluate", *task, *flags, "--image-size", "32"]) == 0
     rows = Results.load("runs/evaluate").rows()
     assert [row["arm"] for row in rows[2:]] == ["flat", "TEMPO", "mine"] and rows[-1]["success"] == 100
+
+
+GYM_ARM = """
+import gymnasium as gym, tempo_envs, torch
+task = tempo_envs.register_task("Reacher-v5", name="GymArm", success=lambda *_: False)
+one, other = (gym.make(task, goal_offset=2, image_size=64) for _ in range(2))
+one.reset(seed=0)
+print((one.reset(seed=1)[0] == other.reset(seed=1)[0]).all())
+torch.optim.Adam([torch.zeros(1, requires_grad=True)])
+"""
+
+
+def test_gymnasiums_mujoco_env_draws_alike_in_every_copy_and_leaves_torch_working():
+    done = python(GYM_ARM)
+    assert (done.returncode, done.stdout.strip()) == (0, "True"), done.stderr

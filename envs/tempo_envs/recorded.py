@@ -21,6 +21,7 @@ from tempo_envs.simulator import Simulator, Snapshot
 
 LIKE_FRAMES = 1.0  # of 255, on average; JPEG stays under it, and 2.6 has moved a result by 24 points
 SAMPLED_EPISODES, POSSIBLE_SHARE = 20, 0.9
+FAR_OUT_SHARE, TINY_SHARE = 0.25, 0.02
 _frame_errors: WeakKeyDictionary[Dataset, dict[object, float]] = WeakKeyDictionary()
 
 
@@ -35,10 +36,35 @@ def of_task(dataset: Dataset, simulator: Simulator, restorable: bool = False) ->
     elif restorable or not dataset.frame_shape or state_columns(dataset, simulator.name):
         dataset = Recorded(dataset, simulator, 1 if restorable else simulator.frame_stride)
     if "task" not in dataset.record:
+        _require_units(dataset, simulator)
         dataset, space = copy.copy(dataset), simulator.action_space
         bounds = [space.low.tolist(), space.high.tolist()]
         dataset.record = {**dataset.record, "task": simulator.name, "action_bounds": bounds}
     return dataset
+
+
+def _require_units(dataset: Dataset, simulator: Simulator) -> None:
+    """Noisy actions may pass the bounds a little, as recorded before a clip, but not by their whole range."""
+    if not dataset.action_dim:
+        return
+    source = dataset._source if isinstance(dataset, Recorded) else dataset
+    actions = source.actions(range(0, len(source), -(-len(source) // SAMPLED_EPISODES)))
+    low, high = simulator.action_space.low, simulator.action_space.high
+    if (
+        actions.size
+        and ((actions < 2 * low - high) | (actions > 2 * high - low)).mean(0).max() > FAR_OUT_SHARE
+    ):
+        raise InputError(
+            f"The actions of {dataset.name} range from {actions.min():.3g} to {actions.max():.3g}, "
+            f"far outside the bounds of {simulator.name}, {low.min():g} to {high.max():g}. "
+            "Convert them to the task's units."
+        )
+    if actions.any() and (np.abs(actions).max(0) < TINY_SHARE * (high - low)).all():
+        warnings.warn(
+            f"No action of {dataset.name} is over {np.abs(actions).max():.2g}, where the bounds of "
+            f"{simulator.name} reach {high.max():g}. Check that they are in the task's units.",
+            stacklevel=2,
+        )
 
 
 class Recorded(Dataset):

@@ -110,7 +110,9 @@ class Results:
             "severity": condition["settings"]["severity"],
             **estimate_columns("success_at_end", at_end and success_rate(at_end)),
             "median_final_error": statistics.median(errors) if errors else None,
-            **estimate_columns("vs_clean", paired_difference(success, clean[arm]["success"]) if clean else None),
+            **estimate_columns(
+                "vs_clean", paired_difference(success, clean[arm]["success"]) if clean else None
+            ),
         }
 
     def _clean(self, part: dict[str, Any]) -> dict[str, Any] | None:

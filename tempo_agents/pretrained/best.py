@@ -4,9 +4,24 @@ from typing import Any, NamedTuple
 
 
 class Best(NamedTuple):
+    """The name of some shipped weights, and the settings to load them with."""
+
     weights: str
     settings: dict[str, Any]
     clearly_better: bool = True  # than the task's lewm/ agent, which then says so when it loads
 
 
-BEST: dict[str, Best] = {}
+PRIOR, ROUTE = {"prior": True}, {"route": True}
+BEST = {
+    "best/tworoom": Best("lewm/tworoom", ROUTE),
+    "best/pusht": Best("lewm/pusht", PRIOR),
+    "best/pushobj": Best("lewm/pushobj", PRIOR),
+    "best/wall": Best("lewm/wall", ROUTE, clearly_better=False),
+    "best/wallrandom": Best("lewm/wallrandom", PRIOR),
+    "best/reacher": Best("lewm/reacher", {}, clearly_better=False),
+    "best/pointmazemedium": Best("lewm/pointmazemedium", ROUTE),
+    "best/pointmazelarge": Best("lewm/pointmazelarge", ROUTE),
+    "best/antumaze": Best("lewm/antumaze", PRIOR),
+    "best/cube": Best("lewm-idm/cube", PRIOR),
+    "best/scene": Best("lewm-idm/scene", PRIOR),
+}

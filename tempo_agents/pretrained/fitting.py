@@ -1,5 +1,6 @@
 """From a world model and episodes to an agent's parts: encode the episodes once, then fit each part."""
 
+import logging
 from collections.abc import Callable
 
 import numpy as np
@@ -20,6 +21,8 @@ from tempo_datasets.actions import ActionStats
 from tempo_datasets.errors import require_whole
 from tempo_datasets.formats.arrays import Listed
 
+logger = logging.getLogger(__name__)
+OTHER_UNITS = 8  # the ratio of two spreads of actions past which they are unlikely to share units
 FULL_SIZE_FRAMES = 10_000  # what a laptop puts through the ViT in minutes
 PRIOR_STEPS_A_STEP = 2  # of the distance's offline steps
 
@@ -61,6 +64,8 @@ def fit_offline(
     data, (tracks, actions) = episodes.describe(), encode_some(model, episodes, kappa, seed, frames)
     bounds = data.get("action_bounds") if action_space is None else [action_space.low, action_space.high]
     action_stats = ActionStats.of(np.concatenate(actions), bounds)
+    if axes and hasattr(model.model, "action_std"):
+        _warn_of_other_units(model.model.action_std[:axes].tolist(), action_stats)
     if axes and hasattr(model.model, "search_scale"):
         action_stats = model.model.search_scale(action_stats)
 
@@ -85,3 +90,13 @@ def fit_offline(
         history["prior"] = {"data": data, "episodes": len(tracks), "steps": prior_steps, "seed": seed}
     guide = build_guide(tracks, block, fitted.displacement.item(), seed)
     return Parts(model.model, fitted, action_stats, tracks, history, guide, None, prior, metric_settings)
+
+
+def _warn_of_other_units(trained_spread: list[float], recorded: ActionStats) -> None:
+    ratio = np.median(np.divide(recorded.std, trained_spread))
+    if ratio > OTHER_UNITS or ratio < 1 / OTHER_UNITS:
+        logger.warning(
+            "These episodes' actions spread %.2g times as widely as those that the model was trained on. "
+            "Check that both are in the same units.",
+            ratio,
+        )

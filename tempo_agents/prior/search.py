@@ -13,7 +13,7 @@ from tempo_agents.prior.training import Prior, PriorLearner
 SPREAD = 0.5  # of the prior's own; a wide search around a prior does worse than none
 MEAN_WEIGHT = 0.1  # beside the cost at the closest approach, so that arriving sooner is better
 # Far from the goal the cost says little, so another plan must cost under this share of the prior's own.
-TRUST = 0.5
+TRUST = 0.25
 ELITES, NUDGE, NUDGE_DECAY = 8, 0.4, 0.7  # a nudge is in standard deviations of the recorded actions
 
 

@@ -183,7 +183,7 @@ def test_videos(episodes, tmp_path):
             "truncated: its episodes take 32 rows, and pixels has 28",
         ),
         (lambda c: c.update(pixels=c["pixels"][np.arange(35) % 32]), "35 frames and 32 actions"),
-        (lambda c: c.update(pixels=c["pixels"][..., 0]), "no column pixels of RGB frames"),
+        (lambda c: c.update(pixels=c["pixels"][..., 0, 0]), "no column pixels of RGB frames"),
         (lambda c: c.update(pixels=c["pixels"] / 100 - 1), "frames from -0.85 to 1.55"),
         (lambda c: c.update(wrist=c["pixels"], top=c.pop("pixels")), "several cameras: top, wrist"),
         (lambda c: c["action"].__setitem__(17, np.nan), "Episode 1 .* NaN actions that are not padding"),

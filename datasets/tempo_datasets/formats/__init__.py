@@ -9,9 +9,9 @@ from tempo_datasets.dataset import PIXELS, Dataset, undamaged
 from tempo_datasets.episodes import Episode
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import PathLike, files_in
-from tempo_datasets.formats import minari_data, published, swm_data, videos
+from tempo_datasets.formats import minari_data, published, swm_data, videos, zarr_data
 from tempo_datasets.formats.arrays import Arrays, Listed, NumpyFiles
-from tempo_datasets.formats.flat import BOUNDARY_NAMES
+from tempo_datasets.formats.boundaries import BOUNDARY_NAMES
 from tempo_datasets.formats.flat_hdf5 import FlatHdf5, is_ours
 from tempo_datasets.hdf5 import EpisodeFile
 
@@ -59,6 +59,8 @@ def _open_file(path: Path, key: str | None) -> Dataset:
 def _open_folder(path: Path, key: str | None) -> Dataset:
     if data := minari_data.data_in(path):
         return minari_data.MinariData(data, key)
+    if zarr_data.is_zarr(path):
+        return zarr_data.ZarrData(path, key)
     if kind := swm_data.format_of(path):
         return swm_data.SwmData(path, kind, key)
     has_videos = any(one.suffix.lower() in videos.SUFFIXES for one in files_in(path))
@@ -68,6 +70,7 @@ def _open_folder(path: Path, key: str | None) -> Dataset:
     if has_videos:
         return videos.Videos(path)
     raise InputError(
-        f"{path} holds no videos, no .npy columns, and no Lance, LeRobot, Minari or stable-worldmodel data. "
+        f"{path} holds no videos, no .npy columns, and no zarr, Lance, LeRobot, Minari or "
+        "stable-worldmodel data. "
         "For an HDF5 or .npz file, give the file itself."
     )

@@ -15,7 +15,17 @@ from tempo_datasets.dataset import ACTION, LABELS, PIXELS, STATE, Dataset, Read
 from tempo_datasets.episodes import Episode
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import digest, file_digest
-from tempo_datasets.formats.flat import ACTION_NAMES, BOUNDARY_NAMES, END_NAMES, Columns, FlatDataset
+from tempo_datasets.formats.boundaries import (
+    ACTION_NAMES,
+    BOUNDARY_NAMES,
+    END_NAMES,
+    LENGTH_NAMES,
+    Columns,
+    labelled,
+    role_of,
+)
+from tempo_datasets.formats.flat import FlatDataset
+from tempo_datasets.formats.pixels import DICT_NAME
 from tempo_datasets.home import cache_folder
 
 
@@ -24,14 +34,14 @@ class Arrays(FlatDataset):
 
     def __init__(self, columns: Mapping[str, Any]) -> None:
         try:
-            self._flat = _flattened({name: _numpy(one) for name, one in columns.items()})
+            self._flat = flattened({name: _numpy(one) for name, one in _unnested(columns)})
         except InputError:
             raise
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"Each column must be an array, or a list of one for each episode: {error}"
             ) from error
-        super().__init__("The dict of arrays", "arrays", None)
+        super().__init__(DICT_NAME, "arrays", None)
 
     def _columns(self) -> AbstractContextManager[Columns]:
         return nullcontext(self._flat)
@@ -58,7 +68,7 @@ class NumpyFiles(FlatDataset):
 
     def _columns(self) -> AbstractContextManager[Columns]:
         return nullcontext(
-            _flattened({file.stem: _OnDisk(file) for file in self._files if _holds_numbers(file)})
+            flattened({file.stem: _OnDisk(file) for file in self._files if _holds_numbers(file)})
         )
 
     def _digest(self) -> str:
@@ -141,13 +151,20 @@ def _slabs(array: np.ndarray) -> Iterator[np.ndarray]:
     return (rows[first : first + 256] for first in range(0, len(rows), 256))
 
 
+def _unnested(columns: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, one in columns.items():
+        yield from (
+            _unnested(one, f"{prefix}{name}/") if isinstance(one, Mapping) else [(f"{prefix}{name}", one)]
+        )
+
+
 def _numpy(column: Any) -> Any:
     if isinstance(column, list | tuple) and len({np.shape(one) for one in column}) > 1:
         return [_numpy(one) for one in column]
     return np.asarray(column.detach().cpu() if hasattr(column, "detach") else column)
 
 
-def _flattened(columns: dict[str, Any]) -> dict[str, Any]:
+def flattened(columns: dict[str, Any]) -> dict[str, Any]:
     """Columns that have an entry for each episode are laid end to end. Others pass unchanged."""
     ragged = any(isinstance(one, list) for one in columns.values())
     if not (ragged or any(len(one.shape) == 5 for one in columns.values())):
@@ -155,7 +172,7 @@ def _flattened(columns: dict[str, Any]) -> dict[str, Any]:
     entries = {
         name: one
         for name, one in columns.items()
-        if name not in BOUNDARY_NAMES and (isinstance(one, list) or len(one.shape) > 1)
+        if role_of(name) not in BOUNDARY_NAMES and (isinstance(one, list) or len(one.shape) > 1)
     }
     counts = [
         [len(entry) for entry in one] if isinstance(one, list) else [one.shape[1]] * one.shape[0]
@@ -163,13 +180,14 @@ def _flattened(columns: dict[str, Any]) -> dict[str, Any]:
     ]
     lengths = np.max(counts, axis=0)
     flat = {"ep_len": lengths, "ep_offset": lengths.cumsum() - lengths}
-    ends = [entry for name in END_NAMES if name in columns for entry in columns[name][:]]
-    if "ep_len" not in columns and any(np.any(np.atleast_1d(entry)[:-1]) for entry in ends):
+    ends = [entry for name in labelled(columns, END_NAMES) for entry in columns[name][:]]
+    stated = labelled(columns, LENGTH_NAMES)
+    if not stated and any(np.any(np.atleast_1d(entry)[:-1]) for entry in ends):
         raise InputError("An entry has a terminal before its end. Give each episode's length as ep_len.")
-    if "ep_len" in columns:
-        flat["ep_len"] = np.minimum(columns["ep_len"][:], lengths)
+    if stated:
+        flat["ep_len"] = np.minimum(np.ravel(columns[stated[0]][:]), lengths)
     for (name, one), rows in zip(entries.items(), counts, strict=True):
-        if name in ACTION_NAMES and np.array_equal(rows, lengths - 1):
+        if role_of(name) in ACTION_NAMES and np.array_equal(rows, lengths - 1):
             flat[name] = np.concatenate(
                 [np.append(entry, np.full((1, *entry.shape[1:]), np.nan), 0) for entry in one[:]]
             )
@@ -177,7 +195,7 @@ def _flattened(columns: dict[str, Any]) -> dict[str, Any]:
             flat[name] = (
                 np.concatenate(one) if isinstance(one, list) else one.reshape(sum(rows), *one.shape[2:])
             )
-        elif name in (PIXELS, *ACTION_NAMES):
+        elif role_of(name) in (PIXELS, *ACTION_NAMES):
             raise InputError(
                 f"An episode of {lengths[0]} rows has {rows[0]} in {name}. Give a row for each frame."
             )

@@ -1,7 +1,7 @@
 """Data sets whose columns hold the rows of all episodes, one after another."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from math import prod
 from typing import Any
@@ -11,12 +11,15 @@ import numpy as np
 from tempo_datasets.dataset import ACTION, PIXELS, Dataset, Read
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import digest
+from tempo_datasets.formats.boundaries import (
+    ACTION_NAMES,
+    BOUNDARY_NAMES,
+    Columns,
+    episodes_in,
+    labelled,
+    role_of,
+)
 from tempo_datasets.formats.pixels import Pixels, frames_column
-
-ACTION_NAMES = (ACTION, "actions")
-EPISODE_NAMES, END_NAMES = ("ep_idx", "episode_idx", "episode_index"), ("terminals", "timeouts")
-BOUNDARY_NAMES = ("ep_len", "ep_offset", *EPISODE_NAMES, *END_NAMES)
-Columns = Mapping[str, Any]  # each has a shape and a dtype, and gives an array for a slice of rows
 
 
 class FlatDataset(Dataset):
@@ -26,31 +29,30 @@ class FlatDataset(Dataset):
             columns = {
                 label: one for label, one in every_column.items() if one.shape and one.dtype.kind in "buif"
             }
-            self._starts, self.lengths = _episodes(name, columns)
-            shapes = {label: one.shape[1:] for label, one in columns.items() if label not in BOUNDARY_NAMES}
+            self._starts, self.lengths = episodes_in(name, columns)
+            shapes = {
+                label: one.shape[1:] for label, one in columns.items() if role_of(label) not in BOUNDARY_NAMES
+            }
             frames = frames_column(name, shapes, key)
-            action = next((label for label in ACTION_NAMES if label in shapes), None)
+            action = next(iter(labelled(shapes, ACTION_NAMES)), None)
             self._labels = {PIXELS: frames, ACTION: action}
             rows = (self._starts + self.lengths).max()
-            for label in filter(None, (frames, action)):
-                if columns[label].shape[0] < rows:
-                    raise InputError(
-                        f"{name} is truncated: its episodes take {rows:,} rows, and {label} has "
-                        f"{columns[label].shape[0]:,}. Copy or collect it again."
-                    )
-            if frames and action and columns[frames].shape[0] != columns[action].shape[0]:
-                raise InputError(
-                    f"{name} has {columns[frames].shape[0]} frames and {columns[action].shape[0]} actions, "
-                    "so they cannot be paired. Give each episode's last frame an action, such as NaN."
-                )
+            # The actions may lie between the frames, so that each episode has one fewer.
+            between = bool(frames and action and columns[action].shape[0] == rows - len(self))
+            self._require_rows(columns, rows, [frames] if between else [frames, action])
             self.action_dim = prod(shapes[action]) if action else 0
             self.widths = {
                 label: prod(shape)
                 for label, shape in shapes.items()
                 if len(shape) < 2 and label != action and columns[label].shape[0] >= rows
             }
-            self._late_actions = np.zeros(len(self), int)
-            if action:
+            self._late_actions = -np.arange(len(self)) if between else np.zeros(len(self), int)
+            if action and between:
+                if not np.isfinite(columns[action][:]).all():
+                    raise InputError(
+                        f"{name} has NaN among its actions. Split those episodes, or fill them in."
+                    )
+            elif action:
                 self._drop_padding(columns[action][:rows], columns[frames] if frames else None)
             elif frames and columns[frames].dtype.kind == "f":
                 self._drop_blank_frames(columns[frames])
@@ -62,6 +64,26 @@ class FlatDataset(Dataset):
 
     @abstractmethod
     def _columns(self) -> AbstractContextManager[Columns]: ...
+
+    def _require_rows(self, columns: Columns, rows: int, labels: list[str | None]) -> None:
+        counts = {label: columns[label].shape[0] for label in filter(None, labels)}
+        for label, count in counts.items():
+            if count < rows:
+                raise InputError(
+                    f"{self.name} is truncated: its episodes take {rows:,} rows, and {label} has {count:,}. "
+                    "Copy or collect it again."
+                )
+        if len(set(counts.values())) > 1:
+            raise InputError(
+                "{} has {} frames and {} actions, so they cannot be paired. Give each episode's last frame "
+                "an action, such as NaN.".format(self.name, *counts.values())
+            )
+        if (count := max(counts.values(), default=rows)) > rows and not labelled(columns, ("ep_offset",)):
+            cause = "count steps" if count == rows + len(self) else "leave out some episodes"
+            raise InputError(
+                f"The episodes of {self.name} take {rows:,} rows, and it has {count:,}, so their lengths "
+                f"seem to {cause}. Give every episode's number of frames, or its first row as ep_offset."
+            )
 
     def _with_camera(self, contents: str) -> str:
         return contents if self._labels[PIXELS] == PIXELS else digest([contents, self._labels[PIXELS]])
@@ -106,28 +128,3 @@ class FlatDataset(Dataset):
             ):
                 kept -= not np.nan_to_num(frames[start + kept - 1 : start + kept]).any()
             self.lengths[index] = kept
-
-
-def _episodes(name: str, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
-    """Each episode's first row, and how many it has."""
-    if "ep_len" in columns:
-        lengths = np.array(columns["ep_len"][:], np.int64)
-        starts = columns["ep_offset"][:] if "ep_offset" in columns else lengths.cumsum() - lengths
-    elif label := next((label for label in EPISODE_NAMES if label in columns), None):
-        _, starts, lengths = np.unique(episode := np.ravel(columns[label][:]), True, return_counts=True)
-        if np.count_nonzero(np.diff(episode)) >= len(starts) > 0:
-            raise InputError(
-                f"The episodes of {name} are interleaved. Sort its rows by {label}, then by time."
-            )
-        starts, lengths = np.sort(starts), lengths[np.argsort(starts)]
-    elif ends := [np.ravel(columns[label][:]) for label in END_NAMES if label in columns]:
-        starts = np.flatnonzero(np.append(True, np.any(ends, axis=0)[:-1]))
-        lengths = np.diff(starts, append=len(ends[0]))
-    else:
-        raise InputError(
-            f"{name} has no column that marks its episodes: one of ep_len, "
-            f"{', '.join(EPISODE_NAMES + END_NAMES)}. It has: {', '.join(columns) or 'none'}."
-        )
-    if not lengths.any():
-        raise InputError(f"{name} holds no episodes.")
-    return np.array(starts, np.int64)[lengths > 0], lengths[lengths > 0]

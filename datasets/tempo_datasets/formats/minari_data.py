@@ -76,9 +76,13 @@ class MinariData(Dataset):
         episode = lru_cache(1)(lambda index: _columns(dataset[int(index)]))
 
         def read(column: str, index: int, rows: slice) -> np.ndarray:
-            if column == PIXELS:
-                return self._pixels(episode(index)[self._camera or PIXELS][rows])
-            return episode(index)[column][rows].copy()
+            found = episode(index)[(self._camera or PIXELS) if column == PIXELS else column]
+            if len(found) < self.lengths[index] - (column == ACTION):
+                raise InputError(
+                    f"Episode {index} of {self.name} lists {self.lengths[index] - 1} steps, and has only "
+                    f"{len(found)} rows of {column}. Give it its last observation, or remove the episode."
+                )
+            return self._pixels(found[rows]) if column == PIXELS else found[rows].copy()
 
         yield read
 

@@ -1,5 +1,6 @@
 """Finding a data set's frames among its columns, and turning them into ours."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -10,19 +11,41 @@ from tempo_datasets.dataset import PIXELS
 from tempo_datasets.errors import InputError
 
 Shapes = Mapping[str, tuple[int, ...]]  # of one row of each column
+DICT_NAME = "The dict of arrays"
+_LEAST_SIDE, _GREY_NAMES = 16, re.compile("pixel|image|img|frame|gr[ae]y", re.IGNORECASE)
 _SLACK = 1e-3  # resizing overshoots a little
 
 
 def frames_column(name: str, shapes: Shapes, key: str | None) -> str | None:
-    found = [column for column, shape in shapes.items() if len(shape) == 3 and 3 in (shape[0], shape[2])]
+    """The column that `key` names, or else the only camera. Colour is preferred, and `next_` ones are not."""
+    colour = [column for column, shape in shapes.items() if _is_colour(shape)]
+    found = colour + [column for column, shape in shapes.items() if _is_grey(column, shape)]
     if key is None and PIXELS in shapes:
         key = PIXELS
-    if key is None and len(found) > 1:
-        raise InputError(f"{name} has several cameras: {', '.join(found)}. Name one, as in {name}#{found[0]}")
-    if key is not None and key not in found:
+    if key is None:
+        ranks = {one: (one not in colour, "next_" in one.lower(), "/" in one) for one in found}
+        found = [one for one in found if ranks[one] == min(ranks.values())]
+        if len(found) > 1:
+            fix = "Keep one" if name == DICT_NAME else f"Name one, as in {name}#{found[0]}"
+            raise InputError(f"{name} has several cameras: {', '.join(found)}. {fix}")
+    elif key not in found:
         columns = ", ".join(f"{column} {shape}" for column, shape in shapes.items())
         raise InputError(f"{name} has no column {key} of RGB frames. Its columns are: {columns}.")
     return key or next(iter(found), None)
+
+
+def _is_colour(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and (
+        3 in (shape[0], shape[2]) or (shape[2] == 4 and min(shape[:2]) >= _LEAST_SIDE)
+    )
+
+
+def _is_grey(column: str, shape: tuple[int, ...]) -> bool:
+    """By its name too, since any matrix has a grey frame's shape."""
+    sides = [side for side in shape if side != 1]
+    return (
+        len(sides) == 2 and len(shape) <= 3 and min(sides) >= _LEAST_SIDE and bool(_GREY_NAMES.search(column))
+    )
 
 
 @dataclass(frozen=True)
@@ -52,4 +75,10 @@ class Pixels:
 
 
 def _channels_last(frames: np.ndarray) -> np.ndarray:
-    return frames if frames.shape[-1] == 3 else np.moveaxis(frames, 1, -1)
+    if frames.ndim == 3 or (
+        1 in (frames.shape[1], frames.shape[3]) and 3 not in (frames.shape[1], frames.shape[3])
+    ):
+        sides = [side for side in frames.shape[1:] if side != 1]
+        return frames.reshape(len(frames), *sides, 1).repeat(3, axis=-1)
+    last = frames.shape[-1] == 3 or frames.shape[1] != 3
+    return frames[..., :3] if last else np.moveaxis(frames, 1, -1)

@@ -11,7 +11,8 @@ import numpy as np
 from tempo_datasets.dataset import ACTION, PIXELS
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import folder_digest
-from tempo_datasets.formats.flat import Columns, FlatDataset
+from tempo_datasets.formats.boundaries import Columns
+from tempo_datasets.formats.flat import FlatDataset
 from tempo_datasets.formats.pixels import frames_column
 
 LEROBOT_INFO = "meta/info.json"

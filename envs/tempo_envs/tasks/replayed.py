@@ -1,6 +1,7 @@
 """Anyone's Gymnasium env as a task, restored by its seed and a replay of actions."""
 
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 import gymnasium as gym
@@ -9,6 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from tempo_datasets.errors import InputError
 from tempo_datasets.frames import as_frames
+from tempo_envs.graphics import prepare_graphics
 from tempo_envs.simulator import Simulator, Snapshot
 
 Success = Callable[[Any, Any], bool]
@@ -22,12 +24,17 @@ class Replayed(Simulator):
         super().__init__(**view)
         self.name, self.episode_steps = name, steps
         self._success, self._policy = success, policy
+        if find_spec("mujoco"):
+            prepare_graphics()
         self._env = gym.make(source, render_mode="rgb_array", max_episode_steps=-1, disable_env_checker=True)
         space = self._env.action_space
         if not (isinstance(space, gym.spaces.Box) and len(space.shape) == 1 and space.is_bounded()):
             raise InputError(f"{source.id} needs a bounded, one-axis Box of actions, but has {space}.")
         self.action_space = gym.spaces.Box(space.low.astype(np.float32), space.high.astype(np.float32))
         self._observation: Any = None
+        # Gymnasium aims a MuJoCo camera at the first state that it draws, so every copy draws the same one.
+        self.begin(0)
+        self.draw()
 
     def begin(self, seed: int) -> None:
         self._observation, _ = self._env.reset(seed=seed)

@@ -1,11 +1,11 @@
 """The tasks that need the mujoco extra. MuJoCo picks its graphics at its import, so they are set here."""
 
-import os
 import sys
-from importlib import import_module, reload
+from importlib import reload
 from importlib.util import find_spec
 
 from tempo_datasets.errors import InputError
+from tempo_envs.graphics import prepare_graphics
 
 NO_GRAPHICS = (
     "MuJoCo cannot draw: {}. On Debian or Ubuntu, run: apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri"
@@ -13,13 +13,7 @@ NO_GRAPHICS = (
 
 if not all(map(find_spec, ("mujoco", "dm_control", "ogbench"))):
     raise InputError('This task needs the mujoco extra. In a clone, run: pip install ".[mujoco]"')
-if sys.platform == "linux":
-    os.environ.setdefault("MUJOCO_GL", "egl")
-    # A forked worker would wait forever for Mesa's threads: those that draw, and the one that caches shaders.
-    os.environ.setdefault("LP_NUM_THREADS", "0")
-    os.environ.setdefault("MESA_SHADER_CACHE_DISABLE", "true")
-    if find_spec("triton"):  # torch's optimisers import it, and it crashes if Mesa's LLVM is loaded first
-        import_module("triton")
+prepare_graphics()
 try:
     imported_before = "mujoco" in sys.modules
     import mujoco

@@ -1,0 +1,81 @@
+"""Where a flat data set's episodes begin and end, by whichever of the usual columns it has."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tempo_datasets.errors import InputError
+
+ACTION_NAMES = ("action", "actions")
+LENGTH_NAMES = ("ep_len", "lengths", "episode_lengths")
+EPISODE_NAMES = ("ep_idx", "episode_idx", "episode_index", "episode_id")
+END_NAMES = (
+    *("terminals", "timeouts", "terminations", "truncations"),
+    *("terminated", "truncated", "dones", "done", "is_last"),
+)
+STEP_NAMES = ("step_idx", "frame_index")
+BOUNDARY_NAMES = (*LENGTH_NAMES, "ep_offset", "episode_ends", *EPISODE_NAMES, *END_NAMES)
+Columns = Mapping[str, Any]  # each has a shape and a dtype, and gives an array for a slice of rows
+
+
+def role_of(label: str) -> str:
+    """A column's name without its groups and its letter case."""
+    return label.rpartition("/")[2].lower()
+
+
+def labelled(columns: Iterable[str], names: tuple[str, ...]) -> list[str]:
+    """The columns that have one of those names, the least nested first, and then in the names' order."""
+    found = [label for label in columns if role_of(label) in names]
+    return sorted(found, key=lambda label: (label.count("/"), names.index(role_of(label))))
+
+
+def episodes_in(name: str, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
+    """Each episode's first row, and how many it has. Columns that contradict each other are refused."""
+
+    def values(*names: str) -> list[np.ndarray]:
+        return [np.ravel(columns[label][:]) for label in labelled(columns, names)]
+
+    indices = values(*EPISODE_NAMES)
+    if counts := values(*LENGTH_NAMES) or [np.diff(ends, prepend=0) for ends in values("episode_ends")]:
+        lengths = counts[0].astype(np.int64)
+        starts = (values("ep_offset") or [lengths.cumsum() - lengths])[0]
+    elif indices:
+        _, starts, lengths = np.unique(indices[0], True, return_counts=True)
+        if np.count_nonzero(np.diff(indices[0])) >= len(starts) > 0:
+            raise InputError(
+                f"The episodes of {name} are interleaved. Sort its rows by episode, then by time."
+            )
+        starts, lengths = np.sort(starts), lengths[np.argsort(starts)]
+    elif flags := values(*END_NAMES):
+        if len({len(one) for one in flags}) > 1:
+            raise InputError(f"The end flags of {name} differ in length. Give each a value for every row.")
+        ends = np.any(flags, axis=0)
+        # Some loaders flag the last few rows, or every row at the goal. Such a run ends one episode.
+        starts = np.flatnonzero(np.append(True, ends[:-1] & ~ends[1:]))
+        lengths = np.diff(starts, append=len(ends))
+    else:
+        raise InputError(
+            f"{name} has no column that marks its episodes, such as ep_len, episode_ends, ep_idx or "
+            f"terminals. It has: {', '.join(columns) or 'none'}."
+        )
+    if not lengths.any():
+        raise InputError(f"{name} holds no episodes.")
+    starts, lengths = np.array(starts, np.int64)[lengths > 0], lengths[lengths > 0]
+    for column in indices[:1]:
+        _require_within_episodes(name, column, starts, lengths, np.not_equal, "its episode index changes")
+    for column in values(*STEP_NAMES)[:1]:
+        _require_within_episodes(name, column, starts, lengths, np.greater, "its step index goes back")
+    return starts, lengths
+
+
+def _require_within_episodes(
+    name: str, column: np.ndarray, starts: np.ndarray, lengths: np.ndarray, breaks: np.ufunc, what: str
+) -> None:
+    rows = np.flatnonzero(breaks(column[:-1], column[1:])) + 1
+    inside = np.searchsorted(rows, starts + lengths) > np.searchsorted(rows, starts, side="right")
+    if inside.any():
+        raise InputError(
+            f"Within episode {inside.argmax()} of {name}, {what}. Sort the rows by episode and by step, as "
+            "numbers, and check the episodes' lengths."
+        )
