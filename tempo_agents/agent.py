@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import tempfile
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Self
@@ -23,6 +24,7 @@ from tempo_agents.planning import Cost, Settings, TempoCost
 from tempo_agents.planning.costs import Redirected
 from tempo_agents.planning.episode import Decision, EpisodeMemory
 from tempo_agents.planning.planner import Planner
+from tempo_agents.pretrained import sharing
 from tempo_agents.pretrained.episodes import Episodes
 from tempo_agents.pretrained.fitting import PRIOR_STEPS_A_STEP, fit_offline
 from tempo_agents.pretrained.judging import with_decoder
@@ -69,7 +71,7 @@ class TempoAgent:
         metric: Choice | None = None,
         **settings: Any,
     ) -> Self:
-        """Load a name such as `best/cube` or `lewm/pusht`, a folder, or a checkpoint of LeWM or PLDM.
+        """Load a name such as `best/cube`, a folder, `hf://user/name`, or a checkpoint of LeWM or PLDM.
 
         A full-size model without F_phi is given one, which is cached. The agent is frozen until `train()`.
 
@@ -141,6 +143,15 @@ class TempoAgent:
         """Write `config.json` and `model.safetensors`. No code is saved, and a warning names any of yours."""
         with atomic(Path(folder), overwrite=overwrite, folder=MODEL_FOLDER) as draft:
             write_agent(draft, self.parts, self.settings)
+
+    def push_to_hub(self, repo: str, *, private: bool = True, token: str | None = None) -> str:
+        """Commit the agent and a model card to `user/name` on the Hugging Face Hub.
+
+        It returns `hf://user/name@revision`, for `from_pretrained`. `private` is for a new repository.
+        """
+        with tempfile.TemporaryDirectory() as folder:
+            write_agent(Path(folder), self.parts, self.settings)
+            return sharing.upload(Path(folder), repo, self.provenance, private, token)
 
     def with_settings(self, **settings: Any) -> Self:
         """A frozen agent with the same world model, those settings, and copies of all that can learn."""

@@ -1,5 +1,8 @@
 """The code in the README, the manual and the notebook runs, and their figures are the measured ones."""
 
+import ast
+import importlib
+import inspect
 import re
 import runpy
 
@@ -13,7 +16,7 @@ from tempo_agents.pretrained.names import NAMES, TASKS
 from helpers import ROOT
 
 README = ROOT / "README.md"
-PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [README, ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def text_of(page):
@@ -47,7 +50,7 @@ def test_the_readmes_commands():
 def test_the_readme_lists_every_task_and_the_agents_that_ship():
     section = text_of(README).split("## Tasks and agents")[1].split("## ")[0]
     rows = [
-        [re.findall(r"`(\w+)`", cell) for cell in line.split("|")[1:3]]
+        [re.findall(r"`([\w-]+)`", cell) for cell in line.split("|")[1:3]]
         for line in section.splitlines()
         if line.startswith("| `")
     ]
@@ -57,10 +60,14 @@ def test_the_readme_lists_every_task_and_the_agents_that_ship():
 
 def test_the_examples_of_extending_it(in_tmp, capsys):
     page = ROOT / "docs/extending.md"
-    assert all(len(block.splitlines()) < 15 for block in blocks(page, "python"))
+    _, *ours = blocks(page, "python")  # the first is an ordinary Gymnasium env
+    assert all(len(block.splitlines()) < 15 for block in ours)
     run_blocks(page)
     rates = dict(re.findall(r"^  (\S+) .*?([\d.]+) \[", capsys.readouterr().out, re.MULTILINE))
-    assert all(float(rates[arm]) >= 80 for arm in ("mine", "TEMPO", "nearest"))
+    assert all(
+        float(rates[arm]) >= 80
+        for arm in ("mine", "TEMPO", "nearest", "encoder", "subgoals", "metric", "search")
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -76,7 +83,7 @@ def test_links_lead_somewhere(page):
 def test_the_tables_are_those_of_the_committed_csv():
     tool = runpy.run_path(str(ROOT / "tools/tables.py"))
     for page in tool["PAGES"]:
-        assert "| do-nothing |" in text_of(page) and tool["filled"](text_of(page)) == text_of(page)
+        assert "| random |" in text_of(page) and tool["filled"](text_of(page)) == text_of(page)
 
 
 def test_the_notebook(tmp_path):
@@ -90,3 +97,27 @@ def test_the_notebook(tmp_path):
     printed = "".join(output.get("text", "") for output in outputs)
     assert all(arm in printed for arm in ("do-nothing", "random", "flat", "TEMPO"))
     assert {"image/gif", "image/png"} <= {kind for output in outputs for kind in output.get("data", {})}
+
+
+def test_the_example_of_explain(capsys):
+    assert run_blocks(ROOT / "docs/reports.md")["why"].frames.shape == (5, 32, 32, 3)
+
+
+def test_no_example_imports_from_the_tests():
+    ours = {path.stem for path in (ROOT / "tests").rglob("*")}
+    code = "".join(
+        block for page in PAGES for language in ("python", "py") for block in blocks(page, language)
+    )
+    assert not ours & set(re.findall(r"^(?:from|import) (\w+)", code, re.MULTILINE))
+
+
+def test_every_public_class_and_function_says_what_it_is_and_is_in_the_reference():
+    listed = set(re.findall(r"^::: \S+\.(\w+)$", text_of(ROOT / "docs/api.md"), re.MULTILINE))
+    packages = ["tempo_agents", "tempo_envs", "tempo_datasets"]
+    parts = ["adaptation", "metric", "planning", "prior", "subgoals", "swm", "world_models"]
+    packages += [f"tempo_agents.{one}" for one in parts]
+    for package in map(importlib.import_module, packages):
+        for thing in (getattr(package, name) for name in package.__all__):
+            if inspect.isclass(thing) or inspect.isfunction(thing):
+                definition = ast.parse(inspect.getsource(thing)).body[0]
+                assert ast.get_docstring(definition) and thing.__name__ in listed, thing

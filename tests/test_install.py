@@ -1,6 +1,7 @@
-"""The demo from an installed package: outside the checkout, with no network."""
+"""The demo and the tutorial from an installed package: outside the checkout, with no network."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -29,13 +30,17 @@ def run(*command, **keywords):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_installed_demo(source, tmp_path):
     if source == "wheel":
         run(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, ROOT)
         (requirement,) = tmp_path.glob("*.whl")
+        assert requirement.stat().st_size <= 50_000_000
     else:
-        repo = shutil.copytree(ROOT, tmp_path / "repo", ignore=shutil.ignore_patterns(".*", "runs", "*venv"))
+        repo = shutil.copytree(
+            ROOT, tmp_path / "repo", ignore=shutil.ignore_patterns(".*", "runs", "site", "*venv")
+        )
         shutil.copy(ROOT / ".gitignore", repo)
         git = [
             "git",
@@ -66,3 +71,13 @@ def test_the_installed_demo(source, tmp_path):
     table = run(shutil.which("tempo", path=site / "bin"), "demo", "--windows", "1", **outside)
     assert all(arm in table for arm in ("do-nothing", "random", "flat", "TEMPO"))
     assert (tmp_path / "runs/demo/tworoom-crossroom-150-steps.gif").stat().st_size > 1000
+    assert (tmp_path / "runs/demo/report.html").exists()
+    if source == "wheel":
+        tutorial = "".join(
+            re.findall(r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.DOTALL)
+        )
+        smaller, changes = re.subn(r"WINDOWS = .*", "WINDOWS = 40, 100, 3", tutorial)
+        table = run(sys.executable, "-c", smaller, **outside)
+        assert changes == 1 and all(
+            f"\n  {arm} " in table for arm in ("TEMPO", "quasimetric", "linear", "flat")
+        )

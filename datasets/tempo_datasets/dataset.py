@@ -1,9 +1,10 @@
 """What every data set offers, whatever its format: episodes that are read on demand."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +31,8 @@ class Dataset(ABC):
     action_dim: int  # 0 if it has no actions
     widths: dict[str, int]  # of its other columns of numbers
     record: dict[str, Any]  # where it came from
+    sources: Mapping[str, str | None] = MappingProxyType({})  # the file's own names for pixels and action
+    unused: tuple[str, ...] = ()  # its columns that no model reads
     frame_stride = 1
     restores_exactly = False  # its state, seed and scene columns are those that our simulators wrote
 

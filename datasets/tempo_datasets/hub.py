@@ -29,7 +29,9 @@ def answering(url: str, what: str, otherwise: str) -> Iterator[int]:
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"Could not download {what} from {url}: {_cause(error)}, or {otherwise}.") from error
+        raise InputError(
+            f"Could not download {what} from {url}: {cause_of(error)}, or {otherwise}."
+        ) from error
 
 
 def _status(error: BaseException | None) -> int | None:
@@ -41,10 +43,11 @@ def _status(error: BaseException | None) -> int | None:
     )
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
+    """What went wrong with a request, and what to do."""
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EACCES, errno.EROFS):
         return f"{error.strerror}. Set TEMPO_HOME and HF_HOME to another disk"
     if (status := _status(error)) is None:
         return f"{type(error).__name__}. Check the network and HF_HUB_OFFLINE"
-    fixes = {401: "Set HF_TOKEN to a token that may read it", 404: "Check the name"}
+    fixes = {401: "Set HF_TOKEN to a token with access to it", 404: "Check the name"}
     return f"the Hub answered {status}. {fixes.get(401 if status == 403 else status, 'Try again later')}"

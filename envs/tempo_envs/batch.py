@@ -93,7 +93,7 @@ def _reset(env: gym.Env, index: int, frame_stride: int | None) -> Start:
 
 
 def _step(env: gym.Env, action: np.ndarray) -> Step:
-    frame, _, success, truncated, _ = env.step(action)
+    frame, _, terminated, truncated, info = env.step(action)
     simulator = simulator_of(env)
     error = simulator.error(simulator.state(), env.get_wrapper_attr("window").goal.state)
-    return Step(frame, success, success or truncated, error)
+    return Step(frame, info["success"], terminated or truncated, error)

@@ -1,19 +1,23 @@
 """The tasks, their Gymnasium IDs, and the names that the command line knows them by."""
 
 import importlib
+import inspect
 import sys
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from tempo_datasets.errors import InputError, require_whole
 from tempo_datasets.source import source_key_of
 from tempo_envs.simulator import METADATA
 from tempo_envs.task import SPELLINGS, Task
-from tempo_envs.tasks.replayed import Policy, Replayed, Success
+from tempo_envs.tasks.replayed import Change, Policy, Replayed, Success
+from tempo_envs.wrappers.corruptions import CORRUPTIONS
 
 _OUR_WALKER = "Episodes: from a noisy shortest-path follower; the paper's are OGBench's expert trajectories."
 _OUR_PUSHER = "Episodes: from a scripted pusher; the paper's come from a released expert data set."
@@ -92,50 +96,69 @@ def env_ids() -> list[str]:
 
 
 def register_task(
-    env_id: str,
+    env_id: str | Callable[..., gym.Env],
     *,
     success: Success,
     policy: Policy | None = None,
     name: str | None = None,
     episode_steps: int | None = None,
     skip_solved: bool = False,
+    env_kwargs: Mapping[str, Any] | None = None,
+    shifts: Mapping[str, Change] | None = None,
 ) -> str:
-    """Turn a registered env into a task with both corruptions, and return its ID, `tempo/<name>-v0`.
+    """Turn a Gymnasium env into a task with both corruptions, and return its ID, `tempo/<name>-v0`.
 
     Args:
-        env_id: A seeded env with a bounded Box of actions and an `rgb_array` render.
+        env_id: The ID of a seeded env with a bounded Box of actions and an `rgb_array` render, or a function
+            that makes one.
         success: `success(observation, goal_observation)`, on the env's own observations.
         policy: `policy(observation, rng)` plays the episodes that data and windows are cut from. It keeps
             no state and draws from `rng` alone. By default actions are uniform.
         name: By default the env's own.
         episode_steps: The most steps in one of the policy's episodes: by default the env's limit, or 100.
         skip_solved: Whether windows that are solved at the start are left out by default.
+        env_kwargs: Keywords for the env, or for its function.
+        shifts: Factor shifts by name, each of which gets an ID. `change(env, severity)` alters the unwrapped
+            env in place, once a window's start has been restored.
     """
-    try:
-        source = gym.spec(_import_prefix(env_id))
-    except gym.error.Error as error:
-        raise InputError(f"Register {env_id} with Gymnasium first: {error}") from error
-    name = name or source.name
+    source = _spec_of(env_id, env_kwargs or {})
+    if (name := name or (None if callable(env_id) else source.name)) is None:
+        raise InputError("A task from a factory needs a name. Pass name=.")
     if _short(name) in map(_short, BUILT_IN):
         raise InputError(f"{name} is a built-in task. Pass another name=.")
     steps = (source.max_episode_steps or 100) if episode_steps is None else episode_steps
     require_whole(1, episode_steps=steps)
-    simulator = partial(Replayed, name, source, success, policy, steps)
-    entry = source.entry_point
-    build = load_env_creator(entry) if isinstance(entry, str) else entry
-    modules = {getattr(part, "__module__", None) or "" for part in (build, success, policy)} & set(
-        sys.modules
-    )
+    shifts = dict(shifts or {})
+    for shift, change in shifts.items():
+        if not (shift.isidentifier() and callable(change)) or shift in (*CORRUPTIONS, *SPELLINGS):
+            raise InputError(f"A shift is a new name of one word and a function of the env. Got {shift!r}.")
+    build = load_env_creator(entry) if isinstance(entry := source.entry_point, str) else entry
+    modules = {getattr(part, "__module__", None) or "" for part in (build, success, policy, *shifts.values())}
+    make = partial(gym.make, source, max_episode_steps=-1, disable_env_checker=True)
     task = Task(
         name,
-        simulator,
+        partial(Replayed, name, make, success, policy, steps, shifts),
+        tuple(shifts),
         skip_solved=skip_solved,
         far_offset=min(Task.far_offset, steps),
-        source=tuple(map(source_key_of, sorted(modules))),
+        source=(repr(source.kwargs), *map(source_key_of, sorted(modules & set(sys.modules)))),
     )
     _register(task)
     _SOURCE_IDS.setdefault(source.id, task.env_id())  # a second task on one env goes by its own name
     return task.env_id()
+
+
+def _spec_of(env: str | Callable[..., gym.Env], keywords: Mapping[str, Any]) -> EnvSpec:
+    if callable(env):
+        asks = "render_mode" in inspect.signature(env).parameters
+        return EnvSpec(
+            "Factory-v0", env, kwargs={**({"render_mode": "rgb_array"} if asks else {}), **keywords}
+        )
+    try:
+        spec = gym.spec(_import_prefix(env))
+    except gym.error.Error as error:
+        raise InputError(f"Register {env} with Gymnasium first: {error}") from error
+    return replace(spec, kwargs={**spec.kwargs, **keywords, "render_mode": "rgb_array"})
 
 
 def resolve(name: str) -> Scenario:

@@ -40,7 +40,7 @@ class Window:
 
 
 class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
-    """A task's physics, seen as frames. It has no goal and never ends: `GoalWindow` adds both.
+    """A task's physics, seen as frames. It has no goal and no budget: `GoalWindow` adds both.
 
     `reset` takes the options `start`, a `Snapshot`, and `factors`, values from `shifted_factors`.
     """
@@ -53,6 +53,8 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
     replays_recordings = False
     # Cutting a window takes so long that envs which run the same one share it.
     shares_windows = False
+    # When `advance` says that an episode is over, it is so for any agent, and not only for the expert.
+    ends_itself = False
 
     def __init__(
         self,
@@ -192,11 +194,11 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
         return self._frame.copy(), {"start_adjusted": adjusted}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        self.advance(self._checked(action))
+        over = self.advance(self._checked(action))
         self._steps += 1
         if self._steps % self.frame_stride == 0:
             self._frame = self.observe()
-        return self._frame.copy(), 0.0, False, False, {}
+        return self._frame.copy(), 0.0, over and self.ends_itself, False, {}
 
     def render(self) -> Any:
         return self.observe()

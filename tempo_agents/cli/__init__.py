@@ -21,6 +21,7 @@ from tempo_datasets.errors import require_choice
 COMMANDS = {
     "demo": "a short comparison of shipped agents: a table, a GIF and a report",
     "collect": "record expert episodes",
+    "inspect": "say what was understood of a data set, and draw its frames",
     "train": "train a world model: compact, full-size, or on a frozen encoder's patch tokens",
     "fit": "fit the temporal distance and the action prior to a world model, which makes an agent",
     "make": "collect, train and fit: one of the shipped agents, from nothing",

@@ -79,7 +79,8 @@ def roll_out(
             rollout["steps"] += not rollout["success"]
             rollout["success"] |= step.success
             rollout["final_error"] = step.error
-            done[index] = len(rollout["actions"]) >= envs.budget if hold else step.over
+            held = hold and step.success and len(rollout["actions"]) < envs.budget
+            done[index] = step.over and not held
             if hold:
                 rollout["success_at_end"] = step.success
     if watch:

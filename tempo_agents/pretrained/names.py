@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tempo_agents.pretrained import sharing
 from tempo_agents.pretrained.best import BEST
 from tempo_agents.pretrained.published import PUBLISHED
 from tempo_agents.world_models.recipe import OBJECTIVES
@@ -22,6 +23,8 @@ def locate(name_or_folder: PathLike, size: str) -> Path:
             f"No full-size {name_or_folder} is published. Choose from: {', '.join(PUBLISHED)}, "
             "or train one with `tempo train --size full`."
         )
+    if str(name_or_folder).startswith(sharing.PREFIX):
+        return sharing.download(str(name_or_folder))
     if name_or_folder in BEST:
         return WEIGHTS / BEST[str(name_or_folder)].weights
     if name_or_folder in NAMES:

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 import zarr
 from gymnasium import spaces
+from PIL import Image
 
 from tempo_agents import TempoAgent
+from tempo_agents.cli import main
 from tempo_datasets import Episode, InputError, open_dataset
 from tempo_envs.task_data import open_for
 
@@ -130,3 +132,19 @@ def test_actions_in_other_units_are_caught(agent, dataset, caplog):
     scaled = [Episode(one.frames, 0.01 * one.actions, 5) for one in dataset.read(range(5))]
     TempoAgent.fit(agent.world_model, scaled, steps=0)
     assert "spread 0.01 times as widely" in caplog.text
+
+
+def test_inspect_says_what_it_read_and_draws_it(in_tmp, capsys):
+    path = written("hdf5", LAYOUTS["robomimic"], in_tmp)
+    assert main(["inspect", str(path)]) == 0
+    said = capsys.readouterr().out
+    for fact in (
+        "Episodes: 12, of which 1",
+        "2 to 11 steps",
+        "from obs/top",
+        "axis 0: from 0 to 11",
+        "training: next_obs/top",
+    ):
+        assert fact in said
+    sheet = np.asarray(Image.open(in_tmp / "runs/inspect.png"))
+    assert (sheet[10, 10, 0], sheet[-10, -10, 0]) == (PIXELS[0, 0, 0, 0], PIXELS[-1, 0, 0, 0])

@@ -10,8 +10,10 @@ import torch
 
 from tempo_agents import InputError, TempoAgent, evaluate
 from tempo_agents.experiments.arms import paper_arms
+from tempo_agents.pretrained.best import BEST
 from tempo_agents.pretrained.names import NAMES, WEIGHTS
 from tempo_agents.pretrained.recipes import collection_for, online_rounds_for, recipe_for
+from tempo_agents.world_models.verdict import problems
 from tempo_envs.collection import record_episode
 from tempo_envs.registry import resolve
 
@@ -45,7 +47,7 @@ def test_a_shipped_agent_is_small_and_says_how_it_was_made(name, caplog):
     )
     commands = [history["train"]["data"]["command"], history["train"]["command"], history["fit"]["command"]]
     assert [command.split()[1] for command in commands] == ["collect", "train", "fit"]
-    line, *label = caplog.messages
+    line, *label = caplog.messages[: -len(problems(history.get("verdict", {}))) or None]
     assert "compact" in line and 'size="full"' in line
     conditions = runpy.run_path(str(ROOT / "tools/labels.py"))["at_the_floor"](name)
     assert history.get("at_the_floor", []) == conditions
@@ -69,14 +71,35 @@ def best_lead_over_random(name):
 FAR_AHEAD = [name for name in NAMES if best_lead_over_random(name) >= 30]
 
 
+def lead_over_random(agent, task, windows):
+    keywords = {"windows": windows, "split": "train", "skip_solved": True, **agent.env_kwargs}
+    return evaluate({"agent": agent}, task, **keywords).rows()[2]["vs_random_low"]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAR_AHEAD)
 def test_a_shipped_agent_beats_the_floor(name):
-    agent, task = TempoAgent.from_pretrained(name), name.split("/")[1]
-    for windows in (14, 40):  # the few are enough for most agents
-        results = evaluate({name: agent}, task, windows=windows, skip_solved=True, **agent.env_kwargs)
-        if (lead := results.rows()[2]["vs_random_low"]) > 0:
-            break
-    assert lead > 0
+    windows = 16 if best_lead_over_random(name) >= 70 else 40
+    assert lead_over_random(TempoAgent.from_pretrained(name), name.split("/")[1], windows) > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name, best in BEST.items() if best.settings.get("prior")])
+def test_a_best_agent_with_a_prior_beats_the_floor(name):
+    task = name.split("/")[1]
+    assert (
+        lead_over_random(TempoAgent.from_pretrained(name), task, 12 if task in ("pusht", "cube") else 30) > 0
+    )
+
+
+def test_every_task_that_has_agents_has_a_best_one_and_a_weaker_agent_points_to_it(caplog):
+    assert {name.split("/")[1] for name in BEST} == {name.split("/")[1] for name in NAMES}
+    best = TempoAgent.from_pretrained("best/cube")
+    assert best.settings.prior and best.provenance["train"]["objective"] == "lewm-idm"
+    assert not TempoAgent.from_pretrained("best/cube", prior=False).settings.prior
+    assert "succeeds more often" not in caplog.text
+    assert not TempoAgent.from_pretrained("lewm/cube").settings.prior
+    assert "best/cube succeeds more often" in caplog.text
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in FAR_AHEAD])

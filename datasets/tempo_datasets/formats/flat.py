@@ -35,7 +35,8 @@ class FlatDataset(Dataset):
             }
             frames = frames_column(name, shapes, key)
             action = next(iter(labelled(shapes, ACTION_NAMES)), None)
-            self._labels = {PIXELS: frames, ACTION: action}
+            self.sources = {PIXELS: frames, ACTION: action}
+            self.unused = tuple(label for label in shapes if label not in (frames, action))
             rows = (self._starts + self.lengths).max()
             # The actions may lie between the frames, so that each episode has one fewer.
             between = bool(frames and action and columns[action].shape[0] == rows - len(self))
@@ -86,7 +87,7 @@ class FlatDataset(Dataset):
             )
 
     def _with_camera(self, contents: str) -> str:
-        return contents if self._labels[PIXELS] == PIXELS else digest([contents, self._labels[PIXELS]])
+        return contents if self.sources[PIXELS] == PIXELS else digest([contents, self.sources[PIXELS]])
 
     @contextmanager
     def _reading(self) -> Iterator[Read]:
@@ -94,7 +95,7 @@ class FlatDataset(Dataset):
 
             def read(column: str, index: int, rows: slice) -> np.ndarray:
                 start = self._starts[index] + (self._late_actions[index] if column == ACTION else 0)
-                label = self._labels.get(column) or column
+                label = self.sources.get(column) or column
                 found = np.array(columns[label][start + rows.start : start + rows.stop : rows.step])
                 return self._pixels(found) if column == PIXELS else found
 

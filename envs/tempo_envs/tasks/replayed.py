@@ -1,55 +1,89 @@
 """Anyone's Gymnasium env as a task, restored by its seed and a replay of actions."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Mapping
 from importlib.util import find_spec
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 
-from tempo_datasets.errors import InputError
+from tempo_datasets.errors import InputError, require_between, require_choice
 from tempo_datasets.frames import as_frames
 from tempo_envs.graphics import prepare_graphics
 from tempo_envs.simulator import Simulator, Snapshot
 
 Success = Callable[[Any, Any], bool]
+Change = Callable[[Any, float], object]
 Policy = Callable[[Any, np.random.Generator], np.ndarray]
 
 
 class Replayed(Simulator):
+    ends_itself = True
+
     def __init__(
-        self, name: str, source: EnvSpec, success: Success, policy: Policy | None, steps: int, **view: Any
+        self,
+        name: str,
+        make: Callable[[], gym.Env],
+        success: Success,
+        policy: Policy | None,
+        steps: int,
+        shifts: Mapping[str, Change],
+        **view: Any,
     ) -> None:
         super().__init__(**view)
         self.name, self.episode_steps = name, steps
-        self._success, self._policy = success, policy
+        self._make, self._success, self._policy, self._shifts = make, success, policy, shifts
         if find_spec("mujoco"):
             prepare_graphics()
-        self._env = gym.make(source, render_mode="rgb_array", max_episode_steps=-1, disable_env_checker=True)
+        self._open()
+
+    def _open(self) -> None:
+        self._env, self._changed = self._make(), False
         space = self._env.action_space
         if not (isinstance(space, gym.spaces.Box) and len(space.shape) == 1 and space.is_bounded()):
-            raise InputError(f"{source.id} needs a bounded, one-axis Box of actions, but has {space}.")
+            raise InputError(f"{self.name} needs a bounded, one-axis Box of actions, but has {space}.")
         self.action_space = gym.spaces.Box(space.low.astype(np.float32), space.high.astype(np.float32))
-        self._observation: Any = None
+        if self._env.render_mode != "rgb_array":
+            raise InputError(f'{self.name} must be made with render_mode="rgb_array".')
         # Gymnasium aims a MuJoCo camera at the first state that it draws, so every copy draws the same one.
-        self.begin(0)
+        self._observation, _ = self._env.reset(seed=0)
         self.draw()
 
     def begin(self, seed: int) -> None:
+        self._replay(seed, ())
+        self._shift()
+
+    def _replay(self, seed: int, actions: Iterable[np.ndarray]) -> None:
+        if self._changed:  # nothing says how to undo a shift
+            self._env.close()
+            self._open()
         self._observation, _ = self._env.reset(seed=seed)
+        for action in actions:
+            self.advance(action)
+
+    def _shift(self) -> None:
+        for shift, severity in self.factors.items():
+            self._shifts[shift](self._env.unwrapped, severity)
+            self._changed = True
+
+    def shifted_factors(self, shift: str, severity: float) -> dict[str, float]:
+        require_choice("factor shift", shift, self._shifts)
+        require_between(0, math.inf, severity=severity)
+        return {shift: severity}
 
     def advance(self, action: np.ndarray) -> bool:
         self._observation, _, terminated, truncated, _ = self._env.step(action.copy())
         return bool(terminated or truncated)
 
     def restore(self, snapshot: Snapshot) -> bool:
-        super().restore(snapshot)
+        self._replay(snapshot.seed, snapshot.actions)
         if not np.allclose(self.state(), snapshot.state, atol=1e-5):
             raise InputError(
                 f"{self.name} did not repeat an episode from the same seed and actions. "
                 "Draw all of its randomness from self.np_random, and seed that in reset."
             )
+        self._shift()
         return False
 
     def draw(self) -> np.ndarray:

@@ -7,13 +7,17 @@ import cv2
 import gymnasium as gym
 import numpy as np
 
-from tempo_datasets.errors import require_between
+from tempo_datasets.errors import InputError, require_between
 
+CHANNELS = (1, 3)
 _JITTER_STREAM = 3
 
 
 class Corruption(gym.Wrapper, gym.utils.RecordConstructorArgs, ABC):
-    """Corrupts observations and renders. The goal frame stays clean unless `shift_goal` is set."""
+    """Corrupts observations and renders. The goal frame stays clean unless `shift_goal` is set.
+
+    An observation may be an RGB or grey uint8 image, a stack of such, or a dict that holds some.
+    """
 
     max_severity: float
 
@@ -22,6 +26,15 @@ class Corruption(gym.Wrapper, gym.utils.RecordConstructorArgs, ABC):
         gym.utils.RecordConstructorArgs.__init__(self, severity=severity, shift_goal=shift_goal)
         gym.Wrapper.__init__(self, env)
         self.severity, self._shift_goal = severity, shift_goal
+        space = env.observation_space
+        parts: dict[Any, gym.Space] = (
+            dict(space.spaces) if isinstance(space, gym.spaces.Dict) else {None: space}
+        )
+        self._images = [key for key, part in parts.items() if _is_image(part)]
+        if not self._images:
+            raise InputError(f"{type(self).__name__} needs RGB or grey uint8 images, got {space}.")
+        if not shift_goal and "desired_goal" in self._images:
+            self._images.remove("desired_goal")
         self._latest: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
     @abstractmethod
@@ -36,24 +49,46 @@ class Corruption(gym.Wrapper, gym.utils.RecordConstructorArgs, ABC):
         frame, info = self.env.reset(seed=seed, options=options)
         self.begin_episode(info)
         self._latest.clear()
-        return self._corrupted("frame", frame), self._with_goal(info)
+        return self._observed(frame), self._with_goal(info)
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
         frame, reward, terminated, truncated, info = self.env.step(action)
-        return self._corrupted("frame", frame), reward, terminated, truncated, self._with_goal(info)
+        return self._observed(frame), reward, terminated, truncated, self._with_goal(info)
 
     def render(self) -> Any:
         frame = self.env.render()
         return self._corrupted("render", frame) if isinstance(frame, np.ndarray) else frame
 
+    def _observed(self, observation: Any) -> Any:
+        if self._images == [None]:
+            return self._corrupted("frame", observation)
+        return observation | {key: self._corrupted(f"frame {key}", observation[key]) for key in self._images}
+
     def _with_goal(self, info: dict[str, Any]) -> dict[str, Any]:
-        return {**info, "goal": self._corrupted("goal", info["goal"])} if self._shift_goal else info
+        return (
+            {**info, "goal": self._corrupted("goal", info["goal"])}
+            if self._shift_goal and "goal" in info
+            else info
+        )
 
     def _corrupted(self, role: str, clean: np.ndarray) -> np.ndarray:
         # Goals, and frames between strides, repeat from step to step.
         if role not in self._latest or not np.array_equal(self._latest[role][0], clean):
-            self._latest[role] = clean.copy(), self.corrupt(clean) if self.severity else clean.copy()
+            self._latest[role] = clean.copy(), self._each_corrupted(clean) if self.severity else clean.copy()
         return self._latest[role][1].copy()
+
+    def _each_corrupted(self, images: np.ndarray) -> np.ndarray:
+        channels = images.shape[-1] if images.shape[-1] in CHANNELS else 0
+        sides = images.shape[-3:-1] if channels else images.shape[-2:]
+        frames = np.broadcast_to(flat := images.reshape(-1, *sides, channels or 1), (*flat.shape[:3], 3))
+        corrupted = np.stack([self.corrupt(np.ascontiguousarray(frame)) for frame in frames])
+        return corrupted[..., : channels or 1].reshape(images.shape)
+
+
+def _is_image(space: gym.Space) -> bool:
+    if not (isinstance(space, gym.spaces.Box) and space.dtype == np.uint8 and len(space.shape) >= 2):
+        return False
+    return len(space.shape) >= 3 if space.shape[-1] in CHANNELS else min(space.shape[-2:]) > 4
 
 
 class Blur(Corruption):

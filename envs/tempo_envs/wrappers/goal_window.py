@@ -78,13 +78,14 @@ class GoalWindow(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         self._require_reset()
-        frame, _, _, _, info = self.env.step(action)
+        frame, _, ended, _, info = self.env.step(action)
         self._steps += 1
         success = self._at_goal()
-        truncated = not success and self._steps >= self.budget
-        if (success or truncated) and self._steps % self._simulator.frame_stride:
+        terminated = success or ended
+        truncated = not terminated and self._steps >= self.budget
+        if (terminated or truncated) and self._steps % self._simulator.frame_stride:
             frame = self._simulator.observe()
-        return frame, float(success), success, truncated, {**info, **self._info(success)}
+        return frame, float(success), terminated, truncated, {**info, **self._info(success)}
 
     def _at_goal(self) -> bool:
         return self._simulator.reached(self._simulator.state(), self._window.goal.state)

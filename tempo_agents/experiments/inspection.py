@@ -1,0 +1,54 @@
+"""What was understood of a data set, in words and as a contact sheet."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from tempo_datasets import Dataset
+from tempo_datasets.dataset import PIXELS
+from tempo_datasets.frames import resize
+
+EPISODES, FRAMES, TILE, GAP = 6, 8, 128, 4
+
+
+def describe(data: Dataset, task: str | None) -> list[str]:
+    steps, held_out = (data.lengths - 1) * data.frame_stride, len(data.indices("eval"))
+    said = [
+        f"{data.name} ({data.record.get('format', 'from tempo collect')})",
+        f"Task: {task or 'none that we can simulate'}.",
+        f"Episodes: {len(data):,}, of which {held_out:,} are held out. "
+        f"They have {steps.min():,} to {steps.max():,} steps, and {np.median(steps):g} at the median.",
+    ]
+    if data.frame_shape:
+        height, width, _ = data.frame_shape
+        squeezed = " A model sees them squeezed to a square." * (height != width)
+        said.append(
+            f"Frames: {data.lengths.sum():,} of {height} x {width} px "
+            f"from {data.sources.get(PIXELS) or PIXELS}, at a stride of {data.frame_stride}.{squeezed}"
+        )
+    else:
+        said.append("Frames: none.")
+    actions = data.actions(range(len(data))) if data.action_dim else np.zeros((0, 0))
+    said.append(f"Actions: {data.sources.get('action') or 'action'}." if actions.size else "Actions: none.")
+    said += [
+        f"  axis {axis}: from {one.min():.3g} to {one.max():.3g}, "
+        f"mean {one.mean():.3g}, spread {one.std():.3g}"
+        for axis, one in enumerate(actions.T if actions.size else ())
+    ]
+    return [*said, f"Left out of training: {', '.join(data.unused or data.widths) or 'nothing'}."]
+
+
+def write_sheet(data: Dataset, size: int, path: Path) -> None:
+    """A row for each of some episodes, from its first frame to its last, at the model's `size`."""
+    episodes = np.unique(np.linspace(0, len(data) - 1, EPISODES, dtype=int)).tolist()
+    sheet = Image.new("RGB", (GAP + FRAMES * (TILE + GAP), GAP + len(episodes) * (TILE + GAP)), "grey")
+    with data.reading() as read:
+        for line, episode in enumerate(episodes):
+            for column, row in enumerate(
+                np.linspace(0, data.lengths[episode] - 1, FRAMES, dtype=int).tolist()
+            ):
+                seen = Image.fromarray(resize(read(PIXELS, episode, slice(row, row + 1))[0], size))
+                place = GAP + column * (TILE + GAP), GAP + line * (TILE + GAP)
+                sheet.paste(seen.resize((TILE, TILE), Image.Resampling.NEAREST), place)
+    sheet.save(path, "PNG")
