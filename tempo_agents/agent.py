@@ -163,7 +163,7 @@ class TempoAgent:
         chosen = self.settings.changed(**{**own, **settings})
         twin = type(self)(replace(self.parts, **copies), chosen, self.device, self.name)
         twin._copied_from.update([self.metric, *self._copied_from])
-        return twin
+        return twin.eval()
 
     @property
     def settings(self) -> Settings:
@@ -183,7 +183,9 @@ class TempoAgent:
     def metric(self, metric: Any) -> None:
         old = self.metric
         if not hasattr(metric, "displacement"):
-            calibrated(metric, old.latent_dim, old.kappa, old.max_gap).displacement.copy_(old.displacement)
+            calibrated(metric, old.latent_dim, old.kappa, old.max_gap)
+        if metric.displacement == 1:  # it has not been fitted, and dbar belongs to the latent space
+            metric.displacement.copy_(old.displacement)
         if self.settings.cost is not None:
             logger.warning("Your cost stays as it is. If it holds the old metric, build it again.")
         self._copied_from.clear()
@@ -379,10 +381,10 @@ class TempoAgent:
 
     def _reassemble(self, parts: Parts, settings: Settings) -> None:
         self.reset()
-        buffer, teaches_metric = self.learner.buffer, self.learning.teaches_metric
+        before = self.learning
         self._assemble(parts, settings)
-        self.learner.buffer = buffer
-        self.learning.train(self.training, teaches_metric)
+        self.learning.take_over(before)
+        self.learning.train(self.training, before.teaches_metric)
 
     def _observe(self, episodes: list[EpisodeMemory], frames: list[np.ndarray]) -> None:
         model = self.world_model
@@ -399,7 +401,12 @@ class TempoAgent:
         if getattr(target, "shape", None) != episode.goal_latent.shape:
             raise InputError(f"aim must return a latent of shape {tuple(episode.goal_latent.shape)}.")
         episode.target, episode.path = torch.as_tensor(target).to(episode.goal_latent), list(path)
-        return actions
+        if actions is None:
+            return None
+        actions, stats, block = np.asarray(actions), self._parts.actions, self.world_model.action_block
+        if actions.shape[1:] != self._idle.shape or len(actions) % block:
+            raise InputError(f"A subgoal's actions must be whole blocks of {block}, got {actions.shape}.")
+        return actions.clip(stats.low, stats.high).astype(np.float32)
 
     def _aimed(self, frames: np.ndarray, goals: np.ndarray) -> list[EpisodeMemory]:
         for episode in (episodes := self._begin(list(frames), list(goals))):

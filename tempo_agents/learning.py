@@ -80,6 +80,21 @@ class OnlineLearning:
     def teach_metric(self, steps: int) -> None:
         self.learner.learn(steps if self.teaches_metric else 0)
 
+    @torch.inference_mode(False)
+    def take_over(self, before: "OnlineLearning") -> None:
+        """Keep what the same agent had gathered, before one of its parts was replaced."""
+        self.learner.buffer, self.learner.steps = before.learner.buffer, before.learner.steps
+        if self.learner.metric is before.learner.metric:
+            self.learner.optimiser = before.learner.optimiser
+        earlier = before._stages.learners()
+        for name, stage in self._stages.learners().items():
+            if (
+                hasattr(stage, "restore")
+                and type(old := earlier.get(name)) is type(stage)
+                and old is not stage
+            ):
+                stage.restore(earlier[name].state())
+
     def state(self) -> dict[str, Any]:
         """All that a killed run needs to go on, as tensors and plain values."""
         learner = self.learner
@@ -91,6 +106,7 @@ class OnlineLearning:
             "stages": {name: stage.state() for name, stage in self._stages.learners().items()},
         }
 
+    @torch.inference_mode(False)
     def restore(self, state: dict[str, Any]) -> None:
         self.learner.steps = state["steps"]
         self.learner.metric.load_state_dict(state["metric"])

@@ -24,7 +24,8 @@ def load_progress(path: Path) -> dict[str, Any] | None:
     if not is_whole(path):
         return None
     try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
+        with torch.inference_mode(False):  # an optimiser could not update what is loaded in that mode
+            state = torch.load(path, map_location="cpu", weights_only=True)
     except (EOFError, OSError, RuntimeError, pickle.UnpicklingError) as error:
         raise InputError(
             f"The checkpoint {path} is truncated or damaged. Delete it to start again."

@@ -86,6 +86,7 @@ def test_the_tables_are_those_of_the_committed_csv():
         assert "| random |" in text_of(page) and tool["filled"](text_of(page)) == text_of(page)
 
 
+@pytest.mark.slow
 def test_the_notebook(tmp_path):
     notebook = nbformat.read(ROOT / "notebooks/demo.ipynb", as_version=4)
     source = "".join(cell.source for cell in notebook.cells)

@@ -44,6 +44,7 @@ def test_their_env(env_id):
         assert replay_expert(env)
 
 
+@pytest.mark.slow
 def test_their_env_in_spawned_workers(tmp_path):
     alone, spread = (
         collect("outside_lab:Puck-v0", tmp_path / f"{workers}.h5", Collection(60), workers=workers)
@@ -151,6 +152,7 @@ torch.optim.Adam([torch.zeros(1, requires_grad=True)])
 """
 
 
+@pytest.mark.slow
 def test_gymnasiums_mujoco_env_draws_alike_in_every_copy_and_leaves_torch_working():
     done = python(GYM_ARM)
     assert (done.returncode, done.stdout.strip()) == (0, "True"), done.stderr

@@ -181,3 +181,35 @@ def test_evaluate_runs_a_folder_as_it_was_saved_too(in_tmp, capsys):
     saved = arms["route + adapt, as saved (ours)"]
     assert saved["guide_sha256"] and saved["tuned_encoder_sha256"] and not arms["TEMPO"]["guide_sha256"]
     assert "was saved with: --samples 60 --elites 8" in capsys.readouterr().err
+
+
+def test_a_metric_that_is_assigned_keeps_the_scale_and_can_be_saved(agent, tmp_path):
+    scale = agent.metric.displacement.item()
+    agent.metric = TemporalMetric(32, width=8, outputs=4)
+    agent.save_pretrained(tmp_path / "agent")
+    assert agent.metric.displacement == scale
+    assert same_plans(TempoAgent.from_pretrained(tmp_path / "agent", device="cpu"), agent)
+
+
+def test_assigning_keeps_what_was_gathered_online(agent):
+    learner = agent.with_settings(adapt=True, prior=True, rollouts=0).train()
+    for _ in range(6):
+        learner.act(OBS[0], GOALS[0])
+    learner.cost = nearest_approach
+    assert learner.learning.adapter.seen == len(learner.learning.adapter.episodes) == 1 and learner.training
+
+
+def test_a_subgoals_actions_are_checked_and_clipped(agent):
+    def scripted(actions):
+        return agent.with_settings(
+            subgoals=type("Scripted", (), {"aim": lambda _, here, goal: Subgoal(goal, (), actions)})()
+        )
+
+    action = scripted(np.full((5, 2), 9.0)).act(OBS[0], GOALS[0])
+    assert action.tolist() == [1, 1] and action.dtype == np.float32
+    with pytest.raises(InputError, match="whole blocks of 5"):
+        scripted(np.zeros((3, 2))).act(OBS[0], GOALS[0])
+
+
+def test_the_papers_arms_have_none_of_our_stages(agent):
+    assert same_plans(paper_arms(agent.with_settings(search="guided", subgoals="learned"))["TEMPO"], agent)

@@ -7,7 +7,6 @@ Usage: python tools/report.py FOLDER
 
 import shutil
 import sys
-import time
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
@@ -19,6 +18,7 @@ from tempo_agents.experiments.reporting.reports import write_reports
 from tempo_agents.experiments.results import Results
 
 PICTURE = Path(__file__).parent.parent / "docs/media/report.png"
+AFTER_A_FRAME = "new Promise((go) => requestAnimationFrame(() => setTimeout(() => go(performance.now()))))"
 WINDOWS, COPIES, ARMS = 10, 25, 12
 
 
@@ -48,10 +48,10 @@ if __name__ == "__main__":
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.set_viewport_size({"width": 900, "height": 1100})
-        began = time.perf_counter()
+        page.goto((small / PAGE).as_uri())  # so that the browser's own start is not timed
         page.goto((large / PAGE).as_uri())
-        page.locator("#grid button").last.wait_for()
-        print(f"The large report opened in {time.perf_counter() - began:.2f} s.")
+        drawn = page.evaluate(AFTER_A_FRAME)
+        print(f"The large report was drawn after {drawn / 1000:.2f} s.")
         page.goto((small / PAGE).as_uri())
         page.locator("#grid td:last-child .missed").first.click()
         page.wait_for_load_state("networkidle")

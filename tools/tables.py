@@ -5,15 +5,17 @@ conditions it has all of the model's.
 """
 
 import csv
+import json
 import re
 from pathlib import Path
 
 from tempo_agents.experiments.reproduction.paper import lines_of
-from tempo_agents.pretrained.names import TASKS
+from tempo_agents.pretrained.names import NAMES, TASKS, WEIGHTS
 
 DOCS = Path(__file__).parent.parent / "docs"
 PAGES = [DOCS.parent / "README.md", DOCS / "results.md"]
 MARKED = re.compile(r"(<!-- table (\S+?)(?:: (.*?))? -->\n).*?(<!-- end -->)", re.DOTALL)
+BEST = "best (ours)"
 Row = dict[str, str]
 
 
@@ -76,13 +78,120 @@ def options_table(conditions: list[str]) -> str:
     return "\n".join([header, "|---" * 7 + "|", *shown]) + "\n"
 
 
-def table(model: str, conditions: list[str]) -> str:
-    if model == "options":
-        return options_table(conditions)
+def markdown(header: list[str], lines: list[list[str]]) -> str:
+    rows = [f"| {' | '.join(line)} |" for line in (header, *lines)]
+    return "\n".join([rows[0], "|---" * len(header) + "|", *rows[1:]]) + "\n"
+
+
+def arms_by_condition(folder: str) -> dict[str, dict[str, Row]]:
     cells: dict[str, dict[str, Row]] = {}
-    for path in sorted((DOCS / "results" / model).glob("*.csv")):
+    for path in sorted((DOCS / "results" / folder).glob("*.csv")):
         for row in read_rows(path):
             cells.setdefault(row["condition"], {})[row["arm"]] = row
+    return cells
+
+
+def whole_conditions(folder: str) -> list[tuple[str, dict[str, Row]]]:
+    cells = arms_by_condition(folder)
+    return [(one, cells[one]) for one in sorted(cells, key=reading_order) if "block moves" not in one]
+
+
+def rate(row: Row, name: str = "success") -> str:
+    return f"{float(row[name]):.1f}" if row[name] else ""
+
+
+def front_table(conditions: list[str]) -> str:
+    """The paper's method and best/, each from its own run."""
+    lewm, best = arms_by_condition("lewm"), arms_by_condition("best")
+    lines = [
+        [
+            one,
+            rate(best[one]["random"]),
+            rate(lewm[one]["flat"]),
+            rate(lewm[one]["TEMPO"]),
+            estimate(best[one][BEST], "success"),
+        ]
+        for one in conditions
+    ]
+    return markdown(["task and goal", "random", "flat", "TEMPO", "`best/`"], lines)
+
+
+def best_table(_: list[str]) -> str:
+    lines = [
+        [
+            one,
+            arms[BEST]["windows"],
+            rate(arms["random"]),
+            estimate(arms[BEST], "success"),
+            rate(arms[BEST], "success_at_end"),
+        ]
+        for one, arms in whole_conditions("best")
+    ]
+    return markdown(["condition", "windows", "random", "`best/`", "at the end"], lines)
+
+
+def arms_table(folder: str) -> str:
+    """Every arm of a folder's runs, as its success."""
+    found = whole_conditions(folder)
+    names = list(dict.fromkeys(name for _, arms in found for name in arms if name != "do-nothing"))
+    lines = [
+        [
+            one,
+            arms["random"]["windows"],
+            *(rate(arms[name]) if name == "random" else estimate(arms[name], "success") for name in names),
+        ]
+        for one, arms in found
+    ]
+    return markdown(["condition", "windows", *(name.removesuffix(" (ours)") for name in names)], lines)
+
+
+def quasimetric_table(_: list[str]) -> str:
+    rows = [row for path in (DOCS / "results/quasimetric").glob("*.csv") for row in read_rows(path)]
+    lines = [
+        [
+            row["condition"],
+            row["windows"],
+            estimate(row, "success_b"),
+            estimate(row, "success_a"),
+            estimate(row, "difference", "+"),
+        ]
+        for row in sorted(rows, key=lambda row: reading_order(row["condition"]))
+    ]
+    return markdown(["condition", "windows", "F_phi", "quasimetric", "difference"], lines)
+
+
+def verdicts_table(_: list[str]) -> str:
+    """From the shipped agents' own records."""
+    lines = []
+    for name in NAMES:
+        history = json.loads((WEIGHTS / name / "config.json").read_bytes())["provenance"]
+        if found := history.get("verdict"):
+            figures = (
+                found["prediction_error"] / found["still_error"],
+                found["rank_correlation"],
+                found["decoder_error"],
+            )
+            sizes = f"{history['prior']['episodes']:,}, {history['prior']['steps']:,}"
+            lines.append([f"`{name}`", *(f"{one:.2f}" for one in figures), sizes])
+    return markdown(
+        ["agent", "prediction error", "rank correlation", "decoder's error", "the prior's episodes, steps"],
+        lines,
+    )
+
+
+def table(model: str, conditions: list[str]) -> str:
+    special = {
+        "options": options_table,
+        "front": front_table,
+        "best": best_table,
+        "quasimetric": quasimetric_table,
+        "verdicts": verdicts_table,
+    }
+    if model in special:
+        return special[model](conditions)
+    if model in ("controls", "people", "clamp"):
+        return arms_table(model)
+    cells = arms_by_condition(model)
     paper = paper_figures(model)
     lines = [
         "| condition | windows | do-nothing | random | flat | TEMPO | TEMPO - flat | paper: flat, TEMPO |"

@@ -21,10 +21,10 @@ from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.evaluation import Run, window_indices
 from tempo_agents.experiments.results import RESULT_FOLDER
 from tempo_agents.experiments.rollouts import Agent
-from tempo_agents.planning.settings import SearchSettings
+from tempo_agents.planning.settings import GuidedSettings, SearchSettings
 from tempo_agents.pretrained.best import BEST
 from tempo_agents.pretrained.names import NAMES
-from tempo_agents.pretrained.sources import is_foreign, size_at
+from tempo_agents.pretrained.sources import has_metric, is_foreign, size_at
 from tempo_datasets import InputError
 from tempo_datasets.errors import require_choice, require_whole
 from tempo_datasets.files import require_free
@@ -108,6 +108,7 @@ class Command:
     """Replace the folder if it holds a result."""
     env: EnvFlags = field(default_factory=EnvFlags)
     planner: SearchSettings = field(default_factory=SearchSettings)
+    guided: GuidedSettings = field(default_factory=GuidedSettings)
     hardware: Hardware = field(default_factory=Hardware)
 
     def run(self, command: str) -> None:
@@ -153,13 +154,16 @@ class Command:
                 f"No agent ships for {self.task}. Give --model or --arm, or --model none for floors."
             )
         model = self.model or (shipped if known else "none")
+        if self.guided != GuidedSettings() and not self.prior:
+            raise InputError("--rollouts and --refinements are those of --prior. Add that flag.")
         arms: dict[str, Agent] = {}
         saved = None if model == "none" else self._agent(model)
         agent = saved and saved.with_settings(**plain_options(saved))
         if saved and agent:
             arms = paper_arms(agent) | our_arm(agent, clamp=self.clamp or self.route)
             arms = {name: arm for name, arm in arms.items() if name.removesuffix(" (ours)") not in self.skip}
-            arms |= our_arm(agent, route=self.route, adapt=self.adapt) | our_arm(agent, prior=self.prior)
+            arms |= our_arm(agent, route=self.route, adapt=self.adapt)
+            arms |= our_arm(agent.with_settings(**asdict(self.guided)), prior=self.prior)
             if (options := " + ".join(options_of(saved))) and f"{options} (ours)" not in arms:
                 arms[f"{options}, as saved (ours)"] = saved
         elif self.route or (self.adapt and not self.best) or self.prior or self.clamp:
@@ -193,6 +197,10 @@ class Command:
         require_choice("protocol", self.protocol, ["tempo", "lewm", "lewm-released"])
         if self.protocol != "tempo" and self.planner.iterations != SearchSettings.iterations:
             raise InputError("That --protocol sets the iterations itself. Leave out one of the two flags.")
+        # A model that is given its distance as it loads gets a prior only if it is asked for one then.
+        fitted_too: dict[str, Any] = (
+            {"prior": True} if self.prior and not has_metric(model, self.size) else {}
+        )
         agent = TempoAgent.from_pretrained(
             model,
             size=self.size,
@@ -200,7 +208,9 @@ class Command:
             task=self.task if is_foreign(Path(model)) else None,
             device=self.hardware.device,
             metric=metric_named(self.metric),
+            **fitted_too,
         )
+        agent = agent.with_settings(prior=False) if fitted_too else agent
         usual, saved, flags = SearchSettings().plain(), agent.settings.plain(), self.planner.plain()
         if lost := [
             f"--{name.replace('_', '-')} {saved[name]}"

@@ -17,7 +17,14 @@ from tempo_datasets.errors import InputError
 from tempo_envs.registry import import_package
 
 FLAT, TEMPO = "flat", "TEMPO"
-OPTIONS = {"route": False, "adapt": False, "prior": False, "subgoals": None, "clamp": None}  # each, when off
+OPTIONS = {
+    "route": False,
+    "adapt": False,
+    "prior": False,
+    "subgoals": None,
+    "search": None,
+    "clamp": None,
+}  # each, when off
 
 
 def paper_arms(agent: TempoAgent) -> dict[str, Agent]:

@@ -17,6 +17,7 @@ from tqdm import tqdm
 from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.arms import (
     FLAT,
+    WrongGoal,
     check_arms,
     describe_arm,
     describe_learning,
@@ -249,6 +250,11 @@ class Run:
     def _prepared(self, name: str, condition: Condition, pinned: bool, work: Path) -> Agent:
         """The arm itself, or a copy that has learned online under the condition's shift."""
         agent = self.arms[name]
+        if isinstance(agent, WrongGoal):  # it learns from true goals, as the arm that it controls does
+            return WrongGoal(self._taught(agent.agent, name, condition, pinned, work))
+        return self._taught(agent, name, condition, pinned, work)
+
+    def _taught(self, agent: Any, name: str, condition: Condition, pinned: bool, work: Path) -> Any:
         if not (isinstance(agent, TempoAgent) and condition.settings["shift"]):
             return agent
         learns = agent.settings.weight or agent.learning.counts[1:]

@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
     imagined: float
     realised: float
     latent: Tensor  # the imagined one
+    at_goal: bool
 
 
 @torch.no_grad()
@@ -39,13 +40,11 @@ def outcomes_of(agent: TempoAgent, decisions: Sequence[Decision], latents: Tenso
     for one, end in zip(decisions, ends, strict=False):
         if (taken := min(end - one.step // block, len(one.path))) > 0:
             places = torch.stack([one.here, one.path[taken - 1], latents[one.step // block + taken]])
-            costs = agent.cost(
-                places[None, :, None],
-                torch.zeros_like(one.blocks[None, :1].expand(1, 3, 1, -1)),
-                one.target[None],
-            )
+            # Each as a whole plan that stands still there, since a user's cost may look along the plan.
+            path = places[None, :, None].expand(-1, -1, len(one.path), -1)
+            costs = agent.cost(path, torch.zeros_like(one.blocks).expand(1, 3, -1, -1), one.target[None])
             before, imagined, realised = torch.as_tensor(costs)[0].tolist()
-            found.append(Outcome(one.step, taken, before, imagined, realised, places[1]))
+            found.append(Outcome(one.step, taken, before, imagined, realised, places[1], one.at_goal))
     return found
 
 
@@ -53,7 +52,7 @@ def cause_of(agent: TempoAgent, outcomes: Sequence[Outcome]) -> str:
     """Judged on the later half of the plans, since an episode may well go right before it goes wrong."""
     if not (late := outcomes[len(outcomes) // 2 :]):
         return OUT_OF_STEPS
-    if late[-1].realised < ARRIVED * agent.metric.displacement.item() ** 2:
+    if late[-1].at_goal and late[-1].realised < ARRIVED * agent.metric.displacement.item() ** 2:
         return FALSE_ARRIVAL
     promised, gained = (
         sum(one.before - getattr(one, end) for one in late) for end in ("imagined", "realised")

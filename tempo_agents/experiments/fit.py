@@ -69,7 +69,7 @@ class Schedule:
             prior_steps=self.prior_steps or 0,
             decoder_steps=self.decoder_steps or 0,
         )
-        require_whole(1, round_episodes=self.round_episodes)
+        require_whole(1, round_episodes=self.round_episodes, kappa=self.kappa, max_gap=self.max_gap)
 
 
 def fit_agent(
@@ -109,6 +109,9 @@ def fit_agent(
     data = episodes.describe()
     task = task or stored.provenance.get("task") or data.get("task")
     frozen = FrozenModel(stored.world_model, pick_device(device))
+    if schedule.prior_steps is None and frozen.model.action_block % episodes.frame_stride:
+        logger.warning("No action prior is fitted: it needs a frame at the end of every action block.")
+        schedule = replace(schedule, prior_steps=0)
     if schedule.prior_steps is None:
         schedule = replace(schedule, prior_steps=PRIOR_STEPS_A_STEP * schedule.offline_steps)
     if schedule.decoder_steps is None:

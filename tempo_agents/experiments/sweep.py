@@ -18,8 +18,8 @@ from tempo_agents.experiments.reproduction.cells import Cell, Input
 from tempo_agents.experiments.results import Results
 from tempo_agents.experiments.tables import write_csv
 from tempo_agents.metric import MetricSettings
-from tempo_agents.metric.registry import PAPERS
-from tempo_agents.planning.settings import SearchSettings
+from tempo_agents.metric.registry import PAPERS, require_metric
+from tempo_agents.planning.settings import GuidedSettings, SearchSettings
 from tempo_agents.world_models.recipe import Recipe
 from tempo_datasets.errors import InputError, require_choice
 from tempo_datasets.files import FolderKind, write_json
@@ -33,13 +33,14 @@ MOST_CELLS = 1000
 KINDS: dict[str, tuple[Any, ...]] = {
     "train": (Recipe,),
     "fit": (Schedule, MetricSettings),
-    "evaluate": (SearchSettings,),
+    "evaluate": (SearchSettings, GuidedSettings),
 }
 SEEDS = {
     "train": "the training seed: each has its own world model, distance and search noise",
     "fit": "the fitting seed: each has its own distance and search noise, on one world model",
     "evaluate": "the planner's seed: each has its own search noise, on one agent",
 }
+CEM_SETTINGS = ("samples", "iterations", "elites", "execute", "clip", "preset")
 Values = dict[str, Any]
 
 
@@ -52,6 +53,9 @@ def parse_settings(texts: Sequence[str]) -> list[Values]:
         if not all(words) or name in lists:
             raise InputError(f"Write each --set once, as in weight=0,0.5,1. Got {text!r}.")
         lists[name] = list(dict.fromkeys(_parsed(name, word) for word in words))
+    for metric in lists.get("metric", []):
+        if not own_code({"metric": metric}):
+            require_metric(metric)
     combinations = [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
     for values, kind in product(combinations, (kind for kinds in KINDS.values() for kind in kinds)):
         kind(**{name: value for name, value in values.items() if _kind_of(name)[1] is kind})
@@ -101,6 +105,10 @@ class Plan:
     source: tuple[str, ...] = ()  # digests of a task of the user's
 
     def __post_init__(self) -> None:
+        unread = CEM_SETTINGS if self.flags["prior"] else asdict(GuidedSettings())
+        if idle := [name for name in self.combinations[0] if name in unread]:
+            fix = "Leave out" if self.flags["prior"] else "Add"
+            raise InputError(f"{idle[0]} would have no effect on this search. {fix} --prior.")
         if len(self.combinations) * len(self.seeds) > MOST_CELLS:
             raise InputError(f"A sweep can have at most {MOST_CELLS} runs. Give fewer values or seeds.")
 

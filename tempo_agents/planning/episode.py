@@ -18,6 +18,7 @@ class Decision(NamedTuple):
     blocks: Tensor  # (H, A), the plan
     path: Tensor  # (H, D), what the model predicts of it
     search: Tensor  # the lowest cost so far, after each call of the cost
+    at_goal: bool  # whether the target is the goal, and not a subgoal
 
 
 class EpisodeMemory:

@@ -49,7 +49,8 @@ class Planner:
                 path = problem.rollout(blocks[:, None])[:, 0]
                 columns = problem.context[:, -1], problem.target, blocks, path, progress.cummin(1).values
                 for episode, *row in zip(chunk[:real], *columns, strict=False):
-                    episode.decisions = [*(episode.decisions or []), Decision(episode.step, *row)]
+                    decision = Decision._make([episode.step, *row, episode.target.equal(episode.goal_latent)])
+                    episode.decisions = [*(episode.decisions or []), decision]
         return [plans[episode] for episode in episodes]
 
     def _problem(

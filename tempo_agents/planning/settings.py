@@ -85,6 +85,19 @@ class SearchSettings:
 
 
 @dataclass(frozen=True)
+class GuidedSettings:
+    """The sizes of the search that the action prior guides, as flags."""
+
+    rollouts: int = 64
+    """The plans that the prior proposes at each decision. With 0 it acts alone."""
+    refinements: int = 3
+    """The rounds in which the best of them are perturbed."""
+
+    def __post_init__(self) -> None:
+        require_whole(0, rollouts=self.rollouts, refinements=self.refinements)
+
+
+@dataclass(frozen=True)
 class Settings(SearchSettings):
     """Everything that `from_pretrained`, `fit` and `with_settings` take as a keyword.
 
@@ -107,8 +120,8 @@ class Settings(SearchSettings):
     cost: Cost | None = None
     solver: Solver | None = None
     prior: bool = False
-    rollouts: int = 64
-    refinements: int = 3
+    rollouts: int = GuidedSettings.rollouts
+    refinements: int = GuidedSettings.refinements
     clamp: bool | None = None
     encoder: Any = None
     subgoals: Any = None
@@ -117,7 +130,7 @@ class Settings(SearchSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         _require_flags(route=self.route, adapt=self.adapt, prior=self.prior, clamp=self.clamp or False)
-        require_whole(0, rollouts=self.rollouts, refinements=self.refinements)
+        GuidedSettings(self.rollouts, self.refinements)
         require_at_most(MAX_PREDICTIONS, **{"rollouts x horizon": self.rollouts * self.horizon})
         for name, part in self.own.items():
             if name == "subgoals" and not (hasattr(part, "aim") or hasattr(part, "start")):

@@ -13,7 +13,7 @@ from tempo_agents.pretrained.episodes import Simulated, episodes_of
 from tempo_agents.pretrained.parts import Parts
 from tempo_agents.world_models.decoder import fit_decoder, side_for
 from tempo_agents.world_models.protocol import FrozenModel
-from tempo_agents.world_models.verdict import Sample, frames_for, judge_model, some_episodes
+from tempo_agents.world_models.verdict import Sample, frames_for, judge_model
 from tempo_datasets import Dataset
 from tempo_datasets.frames import resize
 from tempo_datasets.windows import draw_starts
@@ -48,7 +48,7 @@ def _sample(parts: Parts, model: FrozenModel, source: Dataset | Simulated, split
     frames = min(frames, parts.provenance["fit"].get("frames") or frames)
     if isinstance(source, Simulated):
         return Sample.of(model, source.read(frames, 0, split))
-    return Sample.of(model, some_episodes(model, source, episodes_of(source, split), frames))
+    return Sample.read(model, source, episodes_of(source, split), frames)
 
 
 def _pictures(sample: Sample, side: int) -> tuple[Tensor, Tensor]:

@@ -1,7 +1,7 @@
 """An agent's parts in a model folder."""
 
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,6 +61,11 @@ def write_agent(folder: Path, parts: Parts, settings: Settings) -> None:
         logger.warning("The code of your %s is not saved. Pass it again, as %s=, when you load.", part, part)
     if not any(name.startswith("world_model.") for name in tensors):
         logger.warning("Your world model is not saved. Keep its weights, and load with world_model=.")
+    sizes = parts.metric_settings
+    if name_of(metric) != CUSTOM:  # a module that was built by hand has sizes of its own
+        sizes = replace(
+            sizes, metric_width=metric.layers[-1].in_features, metric_dim=metric.layers[-1].out_features
+        )
     config = {
         "world_model": model_record,
         "metric": {
@@ -70,7 +75,7 @@ def write_agent(folder: Path, parts: Parts, settings: Settings) -> None:
             "components": None if name_of(metric) == CUSTOM else metric.components,
             "name": name_of(metric),
         },
-        "metric_settings": parts.metric_settings.plain(),
+        "metric_settings": sizes.plain(),
         "own": {part: code_name(code) for part, code in settings.own.items()},
         "expert_stride": kept[0].stride,
         "actions": asdict(parts.actions),

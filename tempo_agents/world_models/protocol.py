@@ -4,6 +4,7 @@ import copy
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
+from weakref import WeakSet
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from tempo_datasets.frames import resize
 # many envs, padded if need be, and a plan cannot depend on what else is in the batch.
 ENVS_AT_ONCE = {"cpu": 1, "cuda": 16, "mps": 16}
 T = TypeVar("T")
+_IN_USE: WeakSet[nn.Module] = WeakSet()
 
 
 class WorldModel(Protocol):
@@ -63,9 +65,11 @@ class FrozenModel:
         require_whole(1, context_length=model.context_length, action_block=model.action_block)
         if isinstance(model, nn.Module):
             there = torch.empty(0, device=device).device
-            # Another agent may hold this model, so it is a copy that moves.
-            if any(tensor.device != there for tensor in (*model.parameters(), *model.buffers())):
-                model = copy.deepcopy(model).to(device)
+            if model in _IN_USE and any(
+                one.device != there for one in (*model.parameters(), *model.buffers())
+            ):
+                model = copy.deepcopy(model)  # moving it would break whatever holds it
+            _IN_USE.add(model.to(device))
             model.eval()
         self.model, self.device = model, device
         self.image_size = image_size_of(model)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tempo_agents.world_models.encoding import encode_each, within
+from tempo_agents.world_models.encoding import encode_each, encoded, within
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets import Dataset, Episode
 
@@ -28,13 +28,14 @@ class Sample(NamedTuple):
         kept = list(episodes)
         return cls(kept, [latents for _, latents in encode_each(model, kept, None)])
 
-
-def some_episodes(model: FrozenModel, data: Dataset, indices: np.ndarray, frames: int) -> Iterable[Episode]:
-    """About so many frames of those episodes, one block apart."""
-    every = max(1, model.model.action_block // data.frame_stride)
-    return data.read(
-        indices[within(data.lengths[indices] // every + 1, frames, np.random.default_rng(0))], every
-    )
+    @classmethod
+    def read(cls, model: FrozenModel, data: Dataset, indices: np.ndarray, frames: int) -> "Sample":
+        """About so many frames of those episodes, one block apart, through the cache of latents."""
+        every = max(1, model.model.action_block // data.frame_stride)
+        chosen = indices[
+            within(data.lengths[indices] // every + 1, frames, np.random.default_rng(0))
+        ].tolist()
+        return cls(list(data.read(chosen, every)), list(encoded(model, data, chosen, every)))
 
 
 def frames_for(model: FrozenModel) -> int:

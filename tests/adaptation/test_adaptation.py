@@ -42,6 +42,7 @@ def tuned_on(agent, episodes):
     return learner.tune(None)
 
 
+@pytest.mark.slow
 def test_from_its_own_episodes_an_agent_learns_to_read_blurred_frames(agent, tmp_path, monkeypatch):
     monkeypatch.setattr(tuning, "STEPS", 200)
     learner, model = agent.with_settings(adapt=True), weights_hash(agent.world_model)
@@ -103,6 +104,7 @@ def test_a_full_size_model_has_its_encoder_tuned_and_not_its_predictor(dataset, 
     assert tensors_hash(TunedEncoder.from_tensors(model, saved).tensors(model)) == tensors_hash(saved)
 
 
+@pytest.mark.slow
 def test_learning_that_is_killed_goes_on_to_the_same_agent(agent, brief, tmp_path, monkeypatch):
     def learned(**keywords):
         learner = agent.with_settings(route=True, adapt=True)

@@ -70,7 +70,7 @@ def test_shifts_on_all_tasks_covers_those_that_have_the_shift_and_resumes(in_tmp
     runs = interrupt_call(monkeypatch, Run, "on", 2)
     assert (main(line), main(line), len(runs)) == (130, 0, 3)
     assert [path.name for path in (in_tmp / "runs").iterdir()] == ["shifts"]
-    last = {path.name: Results.load(path).rows()[-1] for path in (in_tmp / "runs/shifts").iterdir()}
+    last = {path.name: Results.load(path).rows()[-1] for path in (in_tmp / "runs/shifts").glob("*/")}
     assert set(last) == {"tworoom", "pusht"}
     assert (last["tworoom"]["model"], last["pusht"]["arm"]) == ("pldm/tworoom", "random")
 
@@ -166,6 +166,7 @@ def test_results_that_are_newer_or_incomplete(capsys, in_tmp):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 @pytest.mark.parametrize(("how", "workers"), [("SIGKILL", "2"), ("SIGINT", "1")])
+@pytest.mark.slow
 def test_a_killed_collection_resumes_to_the_same_episodes(how, workers, in_tmp):
     flags = ["collect", "--episodes", "200", "--frame-stride", "50", "--out", "data.h5", "--workers"]
     process = subprocess.Popen(

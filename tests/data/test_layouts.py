@@ -148,3 +148,17 @@ def test_inspect_says_what_it_read_and_draws_it(in_tmp, capsys):
         assert fact in said
     sheet = np.asarray(Image.open(in_tmp / "runs/inspect.png"))
     assert (sheet[10, 10, 0], sheet[-10, -10, 0]) == (PIXELS[0, 0, 0, 0], PIXELS[-1, 0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"terminals": LAST, "infos/done": STEP == 1, "obs/lengths": STEP},
+        {"ep_len": LENGTHS, "episode_id": np.arange(12)},
+        {"ep_len": LENGTHS, **{name: np.concatenate([one, 0 * one]) for name, one in FLAT.items()}},
+        {"pixels": padded(PIXELS), "action": padded(ACTION), "step_idx": padded(STEP), "ep_len": LENGTHS},
+    ],
+    ids=["nested lookalikes", "an id for each episode", "spare rows", "a padded step index"],
+)
+def test_a_healthy_file_with_further_columns_is_read_as_it_is(columns):
+    assert open_dataset(FLAT | columns).lengths.tolist() == LENGTHS.tolist()

@@ -102,7 +102,9 @@ def vector_cases():
     """Every way to vectorise each of TwoRoom's IDs. The other IDs, which are slower, take turns."""
     ways = list(product(["sync", "async"], AutoresetMode))
     for env_id, turn in zip(IDS, cycle(ways)):
-        yield from ((env_id, *way) for way in (ways if "TwoRoom" in env_id else [turn]))
+        for way in ways if "TwoRoom" in env_id else [turn]:
+            spawns = way[0] == "async" and env_id != "tempo/TwoRoom-v0"
+            yield pytest.param(env_id, *way, marks=[pytest.mark.slow] * spawns)
 
 
 @pytest.mark.parametrize(("env_id", "vectorization", "mode"), list(vector_cases()))
@@ -138,6 +140,7 @@ def fifth_window(env_id):
     return frame, info["goal"]
 
 
+@pytest.mark.slow
 def test_a_spawned_worker_picks_the_same_windows():
     env_ids = [task.env_id(shift="colour_jitter") for task in LIGHT_TASKS]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:

@@ -39,6 +39,7 @@ def episode(simulator, seed):
     return np.array([simulator.state() for _ in simulator.play_expert(seed)])
 
 
+@pytest.mark.slow
 def test_both_move_and_look_as_in_stable_worldmodel(tmp_path):
     envs, action = {task: gym.make(f"tempo/{task}-v0") for task in ("Cube", "Scene")}, np.full(5, 0.5)
     frames = {task: env.reset(seed=1)[0] for task, env in envs.items()}
@@ -100,6 +101,7 @@ def test_a_button_shows_its_state_and_counts_for_success():
 
 
 @pytest.mark.parametrize("task", ["Cube", "Scene"])
+@pytest.mark.slow
 def test_the_larger_cube_is_half_as_wide_again_and_starts_inside_nothing(task):
     env = make(f"tempo/{task}-larger_cube-v0")
     for index in range(6):
@@ -112,6 +114,7 @@ def test_the_larger_cube_is_half_as_wide_again_and_starts_inside_nothing(task):
         assert info["start_adjusted"] == moved
 
 
+@pytest.mark.slow
 def test_the_tilted_camera_looks_5_degrees_further_down():
     rows = []
     for shift in (None, "camera_tilted"):

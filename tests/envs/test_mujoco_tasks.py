@@ -31,6 +31,7 @@ def first_frame(task, **keywords):
     return gym.make(f"tempo/{task}-v0", **keywords).reset(seed=0)[0]
 
 
+@pytest.mark.slow
 def test_two_tasks_in_one_process_draw_as_each_does_alone_with_no_variable_set():
     tasks = ["Reacher", "PointMazeMedium"]
     alone = [int(python(RESET.format(task)).stdout) for task in tasks]
@@ -48,6 +49,7 @@ def test_another_thread_draws_the_same_frame():
     assert np.array_equal(first_frame("Reacher"), frame)
 
 
+@pytest.mark.slow
 def test_torch_can_learn_after_a_frame_is_drawn():
     learn = "import torch; torch.optim.AdamW([torch.zeros(1, requires_grad=True)])"
     assert python(f"{RESET.format('Reacher')}; {learn}").returncode == 0
@@ -82,6 +84,7 @@ def test_floors_draw_only_their_first_and_last_frames(monkeypatch):
     assert len(drawn) == 1 + 2 * 2  # the goal too
 
 
+@pytest.mark.slow
 def test_reacher_moves_and_looks_as_in_stable_worldmodel_with_either_arm(tmp_path):
     envs = {1000: gym.make("tempo/Reacher-v0"), 1500: gym.make("tempo/Reacher-heavier_arm-v0")}
     for env in envs.values():
@@ -139,6 +142,7 @@ def test_only_the_ball_differs_between_maze_frames(task):
     ] == []
 
 
+@pytest.mark.slow
 def test_a_program_that_draws_two_tasks_ends_without_a_traceback():
     done = python("; ".join(RESET.format(task) for task in ("Reacher", "Cube")))
     assert done.returncode == 0 and "Traceback" not in done.stderr

@@ -66,6 +66,16 @@ def test_a_planted_fault_is_named_in_most_failures(plant, cause):
     assert "Why it failed" in str(results) and not agent.keeps_decisions
 
 
+def test_reaching_a_subgoal_is_no_false_arrival(agent):
+    class Here:
+        def aim(self, latent, goal):
+            return latent
+
+    staying = agent.with_settings(subgoals=Here(), search=lambda problem: torch.zeros(1, 5, 10))
+    results = evaluate({"x": staying}, "tworoom-crossroom", windows=1, budget=30, image_size=32, explain=True)
+    assert results.conditions[0]["outcomes"]["x"]["failure"] in ([failures.NO_PLAN], [failures.OUT_OF_STEPS])
+
+
 def test_holding_and_explaining_change_no_first_hit_and_the_error_is_the_tasks(agent):
     plain, held = (
         evaluate({"x": agent}, "tworoom", windows=8, image_size=32, hold=more, explain=more)
@@ -216,6 +226,9 @@ def test_a_sweep_of_training_runs_to_its_table(dataset, capsys):
         ("--set weight", "Write each --set once"),
         ("--set wieght=1", "Unknown setting"),
         ("--set weight=0,x", "takes a number"),
+        ("--set metric=typo", "Unknown metric"),
+        ("--set rollouts=0,8", "Add --prior"),
+        ("--set samples=50,100 --prior", "Leave out --prior"),
         ("--set weight=0,2", "from 0 to 1"),
         ("--set steps=5 --model lewm/wall", "leave out --model"),
     ],

@@ -236,6 +236,7 @@ def test_what_needs_a_failed_cell_is_skipped_and_the_rest_runs(in_tmp):
 
 
 @posix
+@pytest.mark.slow
 def test_a_local_job_runs_a_real_cell(in_tmp):
     command = [sys.executable, "-m", "tempo_agents", "reproduce", "crosswall", "--quick", *SMALL]
     done = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -56,6 +56,7 @@ def test_a_shipped_agent_is_small_and_says_how_it_was_made(name, caplog):
     )
 
 
+@pytest.mark.slow
 def test_the_shipped_tempo_crosses_rooms_where_flat_does_not():
     arms = paper_arms(TempoAgent.from_pretrained("lewm/tworoom"))
     *_, tempo = evaluate(arms, "tworoom-crossroom", windows=24).rows()
@@ -63,7 +64,11 @@ def test_the_shipped_tempo_crosses_rooms_where_flat_does_not():
 
 
 def best_lead_over_random(name):
-    rows = (row for path in RESULTS.glob("*/*.csv") for row in csv.DictReader(path.read_text().splitlines()))
+    rows = (
+        row
+        for path in RESULTS.glob(f"{name.split('/')[0]}/*.csv")
+        for row in csv.DictReader(path.read_text().splitlines())
+    )
     leads = [float(row["vs_random"]) for row in rows if (row["model"], row["arm"]) == (name, "TEMPO")]
     return max(leads, default=0)
 
@@ -126,6 +131,7 @@ def seven_starts(env_id, size, quality):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_a_shipped_agent_sees_default_and_cheap_frames_alike(name):
     agent, env_id = TempoAgent.from_pretrained(name), resolve(name.split("/")[1]).env_id
     quality = agent.env_kwargs.get("render_quality", "default")

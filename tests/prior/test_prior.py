@@ -85,6 +85,8 @@ def test_it_plans_again_after_each_block_and_refining_never_raises_the_cost(guid
         each = agent.cost(path.transpose(1, 2), blocks.transpose(1, 2), agent.encode(GOALS))
         return each.amin(1) + 0.1 * each.mean(1)
 
+    assert np.array_equal(guided.plan(OBS, GOALS), guided.with_settings(refinements=0).plan(OBS, GOALS))
+    monkeypatch.setattr("tempo_agents.prior.search.TRUST", 1)  # for goals this far, it kept the prior's plan
     drawn, refined = cost_of(guided.with_settings(refinements=0)), cost_of(guided)
     assert (refined <= drawn + 1e-4).all() and (refined < drawn).any()
     searches = interrupt_call(monkeypatch, type(guided._stages.search), "__call__", 0)

@@ -60,7 +60,7 @@ def test_its_data_set_opens_whole(release):
     assert np.array_equal(data.actions(range(10)).ravel(), actions[np.isfinite(actions)])
 
 
-@pytest.mark.parametrize("folder", ["model", "agent"])
+@pytest.mark.parametrize("folder", [pytest.param("model", marks=pytest.mark.slow), "agent"])
 def test_its_models_open_whole(release, folder, tmp_path):
     dataset = {"dataset": release / "data.h5"} if folder == "model" else {}
     TempoAgent.from_pretrained(release / folder, device="cpu", **dataset).save_pretrained(tmp_path / "again")

@@ -19,6 +19,7 @@ import train_small
 from helpers import interrupt_call
 
 
+@pytest.mark.slow
 def test_two_processes_match_one(dataset, tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     command = [*torchrun, "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", train_small.__file__]

@@ -95,6 +95,7 @@ def larger_dataset(tmp_path_factory):
 
 
 @pytest.mark.parametrize("objective", ["lewm", "pldm"])
+@pytest.mark.slow
 def test_a_model_trained_from_nothing_plans_above_the_floor(objective, larger_dataset, tmp_path, caplog):
     model = train_world_model(larger_dataset.path, tmp_path / "model", Recipe(objective, 700, 32))
     trained = weights_hash(model)

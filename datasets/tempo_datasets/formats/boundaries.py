@@ -16,6 +16,7 @@ END_NAMES = (
 )
 STEP_NAMES = ("step_idx", "frame_index")
 BOUNDARY_NAMES = (*LENGTH_NAMES, "ep_offset", "episode_ends", *EPISODE_NAMES, *END_NAMES)
+USUAL_NAMES = ("ep_len", "ep_offset", "ep_idx", "episode_idx", "episode_index", "terminals", "timeouts")
 Columns = Mapping[str, Any]  # each has a shape and a dtype, and gives an array for a slice of rows
 
 
@@ -30,12 +31,18 @@ def labelled(columns: Iterable[str], names: tuple[str, ...]) -> list[str]:
     return sorted(found, key=lambda label: (label.count("/"), names.index(role_of(label))))
 
 
-def episodes_in(name: str, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
-    """Each episode's first row, and how many it has. Columns that contradict each other are refused."""
+def episodes_in(name: str, every_column: Columns) -> tuple[np.ndarray, np.ndarray]:
+    """Each episode's first row, and how many it has."""
 
     def values(*names: str) -> list[np.ndarray]:
         return [np.ravel(columns[label][:]) for label in labelled(columns, names)]
 
+    # A column such as infos/done or obs/lengths may mean anything, so it counts only where these are missing.
+    if usual := {label: every_column[label] for label in USUAL_NAMES if label in every_column}:
+        flags = {label: one for label, one in every_column.items() if label.lower() in END_NAMES}
+        columns: Columns = {**usual, **flags}
+    else:
+        columns = every_column
     indices = values(*EPISODE_NAMES)
     if counts := values(*LENGTH_NAMES) or [np.diff(ends, prepend=0) for ends in values("episode_ends")]:
         lengths = counts[0].astype(np.int64)
@@ -61,12 +68,19 @@ def episodes_in(name: str, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
         )
     if not lengths.any():
         raise InputError(f"{name} holds no episodes.")
-    starts, lengths = np.array(starts, np.int64)[lengths > 0], lengths[lengths > 0]
-    for column in indices[:1]:
-        _require_within_episodes(name, column, starts, lengths, np.not_equal, "its episode index changes")
-    for column in values(*STEP_NAMES)[:1]:
-        _require_within_episodes(name, column, starts, lengths, np.greater, "its step index goes back")
-    return starts, lengths
+    return np.array(starts, np.int64)[lengths > 0], lengths[lengths > 0]
+
+
+def require_agreement(name: str, columns: Columns, starts: np.ndarray, lengths: np.ndarray) -> None:
+    """Refuse episodes that an index of episodes or of steps contradicts. Drop their padding first."""
+    checks = (
+        (EPISODE_NAMES, np.not_equal, "its episode index changes"),
+        (STEP_NAMES, np.greater, "its step index goes back"),
+    )
+    for names, breaks, what in checks:
+        for label in labelled(columns, names)[:1]:
+            if "/" not in label and columns[label].shape[0] >= (starts + lengths).max():
+                _require_within_episodes(name, np.ravel(columns[label][:]), starts, lengths, breaks, what)
 
 
 def _require_within_episodes(

@@ -17,6 +17,7 @@ from tempo_datasets.formats.boundaries import (
     Columns,
     episodes_in,
     labelled,
+    require_agreement,
     role_of,
 )
 from tempo_datasets.formats.pixels import Pixels, frames_column
@@ -57,6 +58,7 @@ class FlatDataset(Dataset):
                 self._drop_padding(columns[action][:rows], columns[frames] if frames else None)
             elif frames and columns[frames].dtype.kind == "f":
                 self._drop_blank_frames(columns[frames])
+            require_agreement(name, columns, self._starts, self.lengths)
             self.frame_shape = ()
             if frames:
                 sample = columns[frames][self._starts[0] : self._starts[0] + min(self.lengths[0], 16)]
@@ -79,7 +81,13 @@ class FlatDataset(Dataset):
                 "{} has {} frames and {} actions, so they cannot be paired. Give each episode's last frame "
                 "an action, such as NaN.".format(self.name, *counts.values())
             )
-        if (count := max(counts.values(), default=rows)) > rows and not labelled(columns, ("ep_offset",)):
+        count, placed = max(counts.values(), default=rows), labelled(columns, ("ep_offset",))
+        # A buffer that was allocated in advance ends in blank rows.
+        if (
+            count > rows
+            and not placed
+            and any(np.nan_to_num(columns[one][rows : rows + 1]).any() for one in counts)
+        ):
             cause = "count steps" if count == rows + len(self) else "leave out some episodes"
             raise InputError(
                 f"The episodes of {self.name} take {rows:,} rows, and it has {count:,}, so their lengths "

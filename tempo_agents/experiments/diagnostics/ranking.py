@@ -29,7 +29,7 @@ class Trial(TypedDict):
 
 def run_trial(agent: TempoAgent, envs: EnvBatch, window: int, candidates: int, iteration: int) -> Trial:
     """The candidates are of the flat planner's population at `iteration`."""
-    flat = agent.with_settings(weight=0, cost=None, search=None, **plain_options(agent))
+    flat = agent.with_settings(weight=0, cost=None, **{"search": None, **plain_options(agent)})
     scored: list[Tensor] = []
 
     def noted(path: Tensor, plans: Tensor, goal: Tensor) -> Tensor:

@@ -108,8 +108,8 @@ def write_trained(
 ) -> None:
     """Judge the model on held-out episodes, say the verdict, and write the folder."""
     frozen = FrozenModel(model, model.action_mean.device)
-    episodes = verdict.some_episodes(frozen, data, data.indices("eval"), verdict.frames_for(frozen))
-    if found := verdict.judge_model(frozen, verdict.Sample.of(frozen, episodes)):
+    held_out = verdict.Sample.read(frozen, data, data.indices("eval"), verdict.frames_for(frozen))
+    if found := verdict.judge_model(frozen, held_out):
         found["unit_spread"] = "objective" in train
     logger.info("\n".join(verdict.lines(found)))
     history = {"task": data.record.get("task"), "train": train, "verdict": found}
