@@ -88,12 +88,9 @@ class OnlineLearning:
             self.learner.optimiser = before.learner.optimiser
         earlier = before._stages.learners()
         for name, stage in self._stages.learners().items():
-            if (
-                hasattr(stage, "restore")
-                and type(old := earlier.get(name)) is type(stage)
-                and old is not stage
-            ):
-                stage.restore(earlier[name].state())
+            old = earlier.get(name, stage)
+            if old is not stage and type(old) is type(stage) and hasattr(stage, "restore"):
+                stage.restore(old.state())
 
     def state(self) -> dict[str, Any]:
         """All that a killed run needs to go on, as tensors and plain values."""

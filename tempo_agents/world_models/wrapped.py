@@ -20,7 +20,8 @@ class SwmWorldModel(LargeModel):
     That model must read ImageNet-normalised `pixels` alone, and give one vector a frame as `emb`.
 
     Args:
-        action_mean, action_std: The scaler that it was trained with, a number for each axis of the action.
+        action_mean: The mean of the scaler that it was trained with, a number for each axis of the action.
+        action_std: That scaler's standard deviations.
     """
 
     def __init__(

@@ -39,8 +39,8 @@ def episodes_in(name: str, every_column: Columns) -> tuple[np.ndarray, np.ndarra
 
     # A column such as infos/done or obs/lengths may mean anything, so it counts only where these are missing.
     if usual := {label: every_column[label] for label in USUAL_NAMES if label in every_column}:
-        flags = {label: one for label, one in every_column.items() if label.lower() in END_NAMES}
-        columns: Columns = {**usual, **flags}
+        marks = {label: one for label, one in every_column.items() if label.lower() in END_NAMES}
+        columns: Columns = {**usual, **marks}
     else:
         columns = every_column
     indices = values(*EPISODE_NAMES)

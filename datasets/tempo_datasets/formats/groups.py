@@ -70,7 +70,7 @@ def _joined(name: str, episodes: list[dict[str, Any]]) -> Columns:
         raise InputError(f"The episodes of {name} have no column in common.")
     counts = {label: np.array([one[label].shape[0] for one in episodes]) for label in shared}
     lengths = counts[max(shared, key=lambda label: len(episodes[0][label].shape))]  # of the frames
-    kept = {"ep_len": lengths}
+    kept: dict[str, Any] = {"ep_len": lengths}
     for label in shared:
         fewer = set((lengths - counts[label]).tolist())
         if role_of(label) in ACTION_NAMES and fewer not in ({0}, {1}):

@@ -21,7 +21,8 @@ class PreJepaWorldModel(LargeModel):
     plans as it would with that criterion as its first term.
 
     Args:
-        action_mean, action_std: The scaler that it was trained with, a number for each axis of the action.
+        action_mean: The mean of the scaler that it was trained with, a number for each axis of the action.
+        action_std: That scaler's standard deviations.
     """
 
     def __init__(
