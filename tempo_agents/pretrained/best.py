@@ -15,7 +15,7 @@ PRIOR, ROUTE = {"prior": True}, {"route": True}
 BEST = {
     "best/tworoom": Best("lewm/tworoom", ROUTE),
     "best/pusht": Best("lewm/pusht", PRIOR),
-    "best/pushobj": Best("lewm/pushobj", PRIOR),
+    "best/pushobj": Best("lewm/pushobj", PRIOR, clearly_better=False),
     "best/wall": Best("lewm/wall", ROUTE, clearly_better=False),
     "best/wallrandom": Best("lewm/wallrandom", PRIOR),
     "best/reacher": Best("lewm/reacher", {}, clearly_better=False),
