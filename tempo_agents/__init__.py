@@ -12,11 +12,16 @@ from tempo_datasets import InputError
 
 if TYPE_CHECKING:
     from tempo_agents.agent import TempoAgent
+    from tempo_agents.control import Controller
     from tempo_agents.experiments.evaluation import evaluate
 
-__all__ = ["InputError", "TempoAgent", "evaluate"]
+__all__ = ["Controller", "InputError", "TempoAgent", "evaluate"]
 __version__ = version("tempo-agents")
-_LAZY = {"TempoAgent": "tempo_agents.agent", "evaluate": "tempo_agents.experiments.evaluation"}
+_LAZY = {
+    "Controller": "tempo_agents.control",
+    "TempoAgent": "tempo_agents.agent",
+    "evaluate": "tempo_agents.experiments.evaluation",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,13 +10,14 @@ from weakref import WeakSet
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 
 from tempo_agents.devices import pick_device
 from tempo_agents.explanation import Explanation
-from tempo_agents.inputs import as_batch, as_mask
+from tempo_agents.inputs import Inputs, as_mask
 from tempo_agents.learning import OnlineLearning
 from tempo_agents.metric import LatentBuffer, MetricLearner, MetricSettings
+from tempo_agents.metric.arrival import radius_of
 from tempo_agents.metric.learner import OFFLINE_STEPS
 from tempo_agents.metric.protocol import distance
 from tempo_agents.metric.registry import PAPERS, Choice, calibrated
@@ -27,7 +28,7 @@ from tempo_agents.planning.planner import Planner
 from tempo_agents.pretrained import sharing
 from tempo_agents.pretrained.episodes import Episodes
 from tempo_agents.pretrained.fitting import PRIOR_STEPS_A_STEP, fit_offline
-from tempo_agents.pretrained.judging import with_decoder
+from tempo_agents.pretrained.judging import with_calibration, with_decoder
 from tempo_agents.pretrained.loading import load_parts, opened_for
 from tempo_agents.pretrained.notices import notices
 from tempo_agents.pretrained.parts import Parts
@@ -41,7 +42,6 @@ from tempo_agents.world_models.protocol import FrozenModel
 from tempo_agents.world_models.registry import size_of
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import PathLike, atomic
-from tempo_datasets.frames import as_frames
 
 logger = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ class TempoAgent:
         world_model: WorldModel,
         episodes: Episodes,
         *,
-        action_space: Box | None = None,
+        action_space: Box | Discrete | None = None,
         task: str | None = None,
         kappa: int = 25,
         max_gap: int = 75,
@@ -137,7 +137,7 @@ class TempoAgent:
             prior_steps=PRIOR_STEPS_A_STEP * steps if chosen.needs_prior else None,
         )
         parts = with_decoder(parts, model, source, steps, chosen.seed) if decoder else parts
-        return cls(parts, chosen, model.device)
+        return cls(with_calibration(parts, model, source), chosen, model.device)
 
     def save_pretrained(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write `config.json` and `model.safetensors`. No code is saved, and a warning names any of yours."""
@@ -261,13 +261,16 @@ class TempoAgent:
         """The next action for one frame, or for each of a batch. Call it once for every env step.
 
         Args:
+            obs: Frames, or a dict of them and of proprioception for an agent that was trained on such.
+            goal: The same, or the first camera's image alone, or the path of an image file.
             first: Which envs start an episode now. Without it, those whose goal has changed do.
             done: Which envs show an episode's last frame. They are recorded but not planned for.
         """
-        frames, goals, single = as_batch(obs, goal)
+        frames, goals, single = self._inputs.batch(obs, goal)
         done = as_mask(done, "done", len(frames))
+        positions = self._inputs.position(obs, (len(frames), len(self._idle)))
         episodes = self._present_episodes(frames, goals, first, done)
-        search, block = self._stages.search, self.world_model.action_block
+        block = self.world_model.action_block
 
         # The encoder reads the frame that ends each block.
         due = [env for env, episode in enumerate(episodes) if not episode.over and episode.step % block == 0]
@@ -286,22 +289,23 @@ class TempoAgent:
         # The search minimises the cost to that target, and the cost holds the metric (equations 6 and 7).
         deciding = [episode for episode in episodes if not episode.over and not episode.queue]
         for episode, plan in zip(deciding, self._plans(deciding), strict=True):
-            episode.queue.extend(plan[: getattr(search, "execute", self.settings.execute) * block])
+            episode.queue.extend(plan[: self._execute * block])
         if deciding and self.training:
             self.learning.teach_metric(self.learner.settings.steps_per_decision)  # equation 8
 
         actions = np.stack([self._idle if episode.over else episode.next_action() for episode in episodes])
+        actions = self._parts.actions.for_env(actions + positions)
         return actions[0] if single else actions
 
     def plan(self, obs: Any, goal: Any) -> np.ndarray:
         """The whole first plan of an episode, `(..., horizon * action_block, A)`. It leaves `act` alone."""
-        frames, goals, single = as_batch(obs, goal)
+        frames, goals, single = self._inputs.batch(obs, goal)
         plans = np.stack(self._plans(self._aimed(frames, goals)))
         return plans[0] if single else plans
 
     def explain(self, obs: Any, goal: Any) -> Explanation:
         """The first plan, with the latents and frames that the agent imagines, its cost and its search."""
-        frames, goals, single = as_batch(obs, goal)
+        frames, goals, single = self._inputs.batch(obs, goal)
         episodes = self._aimed(frames, goals)
         for episode in episodes:
             episode.decisions = []
@@ -312,7 +316,7 @@ class TempoAgent:
 
     def begin(self, obs: Any, goal: Any, actions: np.ndarray) -> None:
         """Start a batch of episodes in which `act` gives `actions`, `(B, steps, A)`, before it plans."""
-        frames, goals, _ = as_batch(obs, goal)
+        frames, goals, _ = self._inputs.batch(obs, goal)
         if (
             actions.ndim != 3
             or len(actions) != len(frames)
@@ -327,17 +331,28 @@ class TempoAgent:
 
     def encode(self, frames: Any, *, goals: bool = False) -> torch.Tensor:
         """`(N, D)` latents as the planner sees them, for any frames `(..., H, W, 3)`."""
-        frames = as_frames(frames, "frames")
-        return torch.stack(self._stages.encode(list(frames.reshape(-1, *frames.shape[-3:])), goals))
+        return self._latents(self._inputs.frames(frames, "goal" if goals else "frames"), goals)
 
     @torch.no_grad()
     def steps_to_goal(self, frames: Any, goal: Any) -> np.ndarray:
         """The learned distance in env steps, to one goal or to a goal for each frame."""
-        frames, goal = as_frames(frames, "frames"), as_frames(goal, "goal")
-        if goal.shape[:-3] not in ((), frames.shape[:-3]):
-            raise InputError(f"frames {frames.shape} and goal {goal.shape} are mismatched batches.")
-        steps = self.metric.kappa * distance(self.metric, self.encode(frames), self.encode(goal, goals=True))
-        return steps.cpu().numpy().reshape(frames.shape[:-3])[()]
+        here, there, batch = self._pairs(frames, goal)
+        return (self.metric.kappa * distance(self.metric, here, there)).cpu().numpy().reshape(batch)[()]
+
+    def reached(self, obs: Any, goal: Any) -> np.ndarray:
+        """Whether each frame shows its goal: its latent is about as near as one action block takes it.
+
+        That radius was calibrated on held-out episodes. It is an estimate, and not a task's success rule.
+        """
+        here, there, batch = self._pairs(obs, goal)
+        return ((here - there).norm(dim=-1) <= self._radius).cpu().numpy().reshape(batch)[()]
+
+    @property
+    def _radius(self) -> float:
+        """An agent with no held-out episodes is calibrated on the ones that it keeps."""
+        return self.provenance.get("goal_radius") or radius_of(
+            self._parts.expert, self.world_model.action_block
+        )
 
     def reset(self, mask: Any = None) -> None:
         """End the episodes of the envs in `mask`, or of all envs, after which the batch may change size."""
@@ -376,6 +391,8 @@ class TempoAgent:
         self.learner = MetricLearner(metric, LatentBuffer(parts.expert), settings.seed, parts.metric_settings)
         self.learning = OnlineLearning(self._stages, self.learner)
         self._planner = Planner(self._stages.model, parts.actions, settings)
+        self._execute: int = getattr(self._stages.search, "execute", settings.execute)
+        self._inputs = Inputs(parts.provenance)
         self._idle = np.clip(0, parts.actions.low, parts.actions.high).astype(np.float32)
         self._episodes = []
 
@@ -385,6 +402,16 @@ class TempoAgent:
         self._assemble(parts, settings)
         self.learning.take_over(before)
         self.learning.train(self.training, before.teaches_metric)
+
+    def _latents(self, frames: np.ndarray, goals: bool = False) -> torch.Tensor:
+        return torch.stack(self._stages.encode(list(frames.reshape(-1, *frames.shape[-3:])), goals))
+
+    def _pairs(self, obs: Any, goal: Any) -> tuple[torch.Tensor, torch.Tensor, tuple[int, ...]]:
+        """The latents of frames and of one goal or a goal for each, and the shape of their batch."""
+        frames, goal = self._inputs.frames(obs, "frames"), self._inputs.frames(goal, "goal")
+        if goal.shape[:-3] not in ((), frames.shape[:-3]):
+            raise InputError(f"frames {frames.shape} and goal {goal.shape} are mismatched batches.")
+        return self._latents(frames), self._latents(goal, goals=True), frames.shape[:-3]
 
     def _observe(self, episodes: list[EpisodeMemory], frames: list[np.ndarray]) -> None:
         model = self.world_model
@@ -452,6 +479,7 @@ class TempoAgent:
         for episode, goal, latent in zip(
             episodes, goals, self._stages.encode(goals, goals=True), strict=True
         ):
+            self._inputs.check_scene(goal)
             subgoals = self._stages.subgoals_for(episode.generator)
             episode.set_goal(goal, latent, subgoals, self.world_model.action_block)
 

@@ -13,12 +13,16 @@ def pick_device(name: str | torch.device) -> torch.device:
     """`auto` is CUDA where there is one that works, and otherwise the CPU."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() and _cuda_works() else "cpu"
-    available = ["cpu", *(["mps"] if torch.backends.mps.is_available() else [])]
-    if gpus := torch.cuda.device_count():
-        available += ["cuda", *(f"cuda:{index}" for index in range(gpus))]
-    if str(name) not in available:
+    if str(name) not in (available := _available()):
         raise InputError(f"There is no device {str(name)!r} here. Choose from: auto, {', '.join(available)}.")
     return torch.device(name)
+
+
+def _available() -> list[str]:
+    names = ["cpu", *(["mps"] if torch.backends.mps.is_available() else [])]
+    if gpus := torch.cuda.device_count():
+        names += ["cuda", *(f"cuda:{index}" for index in range(gpus))]
+    return names
 
 
 def _cuda_works() -> bool:

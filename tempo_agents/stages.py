@@ -12,6 +12,9 @@ from torch import Tensor, nn
 from tempo_agents.adaptation import Adapter
 from tempo_agents.adaptation.stage import AdaptingEncoder
 from tempo_agents.planning import Search, Settings
+from tempo_agents.planning.categorical import CategoricalCEM
+from tempo_agents.planning.cem import CEM
+from tempo_agents.planning.icem import ICEM
 from tempo_agents.planning.problem import SolverSearch
 from tempo_agents.pretrained.parts import Parts
 from tempo_agents.prior import GuidedSearch
@@ -39,6 +42,12 @@ def _prior_of(parts: Parts, model: FrozenModel) -> Prior:
 
 
 def _solver(parts: Parts, settings: Settings, model: FrozenModel) -> Search:
+    if parts.actions.discrete and settings.solver is None:
+        sizes = CEM(settings.samples, settings.iterations, settings.elites)
+        if settings.preset == "fast":
+            fast = ICEM.in_place_of(sizes, parts.actions)
+            sizes = CEM(fast.populations[0], len(fast.populations), fast.elites)
+        return CategoricalCEM(sizes, parts.actions.choices)
     return SolverSearch(settings.solver or settings.search(parts.actions), settings.execute, settings.clip)
 
 

@@ -25,6 +25,8 @@ class Episode:
         require_whole(1, frame_stride=self.frame_stride)
         object.__setattr__(self, "frames", as_frames(self.frames, "An episode's frames"))
         object.__setattr__(self, "actions", np.asarray(self.actions, dtype=np.float32))
+        if self.actions.ndim == 1 and (self.actions == self.actions.round()).all():  # a Discrete env's
+            object.__setattr__(self, "actions", self.actions[:, None])
         if self.frames.ndim != 4:
             raise InputError(f"An episode's frames must have shape (T, H, W, 3), got {self.frames.shape}.")
         steps = (len(self.frames) - 1) * self.frame_stride

@@ -1,5 +1,6 @@
 """Writing so that a kill leaves whole files only, and finished work is never replaced unasked."""
 
+import errno
 import glob
 import hashlib
 import json
@@ -23,6 +24,7 @@ from tempo_datasets.source import EVERYTHING, source_key
 
 logger = logging.getLogger(__name__)
 PathLike = str | os.PathLike[str]
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # a full disk, a quota, a limit on a file's size
 _SLOW_TO_HASH = 2**30  # a larger file is read once, until its size or one of its times changes
 
 
@@ -120,6 +122,32 @@ def require_free(path: Path, overwrite: bool, folder: FolderKind | None = None) 
 
 
 @contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """A failed write names no file, or a draft, and the user must know which disk is full."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in NO_ROOM and (error.filename is None or ".writing-" in str(error.filename)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+
+
+def copy_folder(source: Path, target: Path) -> None:
+    """As `shutil.copytree`, which would turn a full disk into a list of messages."""
+    for file in files_in(source):
+        (copy := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(file.read_bytes())
+
+
+def in_words(error: Exception) -> str:
+    """An error's message, with the fix if it is a lack of room."""
+    if not isinstance(error, OSError) or error.errno not in NO_ROOM:
+        return str(error)
+    where = f" for {error.filename}" if error.filename else ""
+    return f"There is no room{where}: {error.strerror}. Make room, and run the same command again to go on."
+
+
+@contextmanager
 def atomic(
     path: Path,
     *,
@@ -136,7 +164,7 @@ def atomic(
     path = path.resolve()
     require_free(path, overwrite, folder)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".writing-", dir=work or path.parent) as scratch:
+    with _naming(path), tempfile.TemporaryDirectory(prefix=".writing-", dir=work or path.parent) as scratch:
         draft, replaced = (
             Path(scratch, f"draft{path.suffix}"),
             Path(scratch, "replaced"),
@@ -174,7 +202,8 @@ def resumable(out: Path, settings: Mapping[str, Any], source: tuple[str, ...] = 
         raise InputError(f"Another process is already making {out}. Wait for it, or stop it.") from None
     finished = False
     try:
-        yield work
+        with _naming(out):
+            yield work
         finished = True
     finally:
         lock.release()

@@ -5,6 +5,8 @@ A task that stores its scenes has them as attributes of `ep_len`, since any othe
 """
 
 import json
+import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,7 +34,7 @@ def write_episodes(
     overwrite: bool = False,
 ) -> None:
     """Stream `episodes` into a new file. `record` is any JSON that says where they came from."""
-    with atomic(Path(path), overwrite=overwrite) as draft, h5py.File(draft, "w", libver="latest") as file:
+    with atomic(Path(path), overwrite=overwrite) as draft, _creating(draft) as file:
         lengths, sceneries, layout = [], {}, None
         for index, episode in enumerate(episodes):
             columns = _columns(episode, index)
@@ -53,6 +55,19 @@ def write_episodes(
         file.attrs.update(
             format_version=FORMAT_VERSION, frame_stride=layout[1], record=json.dumps(dict(record or {}))
         )
+
+
+@contextmanager
+def _creating(path: Path) -> Iterator[h5py.File]:
+    """A new file, whose failed writes raise a plain OSError."""
+    try:
+        # Cached chunks would be written as a column is released, where a failure crashes HDF5.
+        with h5py.File(path, "w", libver="latest", rdcc_nbytes=0) as file:
+            yield file
+    except (OSError, RuntimeError) as error:
+        if found := re.search(r"errno = (\d+)", f"{error} {error.__context__}"):
+            raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
+        raise
 
 
 def _columns(episode: Episode, index: int) -> dict[str, np.ndarray]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tempo_datasets.errors import InputError
+from tempo_datasets.files import NO_ROOM
 
 ANSWER_SECONDS = 5
 BUSY = (429, 500, 502, 503, 504)
@@ -45,7 +46,7 @@ def _status(error: BaseException | None) -> int | None:
 
 def cause_of(error: Exception) -> str:
     """What went wrong with a request, and what to do."""
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EACCES, errno.EROFS):
+    if isinstance(error, OSError) and error.errno in (*NO_ROOM, errno.EACCES, errno.EROFS):
         return f"{error.strerror}. Set TEMPO_HOME and HF_HOME to another disk"
     if (status := _status(error)) is None:
         return f"{type(error).__name__}. Check the network and HF_HUB_OFFLINE"

@@ -92,11 +92,11 @@ def collect(
         )
 
     with make_simulator() as simulator:
-        bounds = [simulator.action_space.low.tolist(), simulator.action_space.high.tolist()]
+        actions = simulator.action_record()
         if settings.frame_stride > simulator.episode_steps:
             raise InputError(f"frame_stride can be at most an episode's {simulator.episode_steps} steps.")
         sample = record_episode(simulator, 0)
-    record = {"task": scenario.task.name, "action_bounds": bounds, **asdict(settings)}
+    record = {"task": scenario.task.name, **actions, **asdict(settings)}
     # The sample keeps a resumed run from mixing episodes when a user's env or policy has changed since.
     with resumable(
         out,

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from tempo_datasets.dataset import STATE, Dataset
 from tempo_datasets.errors import InputError
+from tempo_envs.diffusion_policy import in_units_of
 
 _JOINTS = ("qpos", "qvel")
 
@@ -46,7 +47,9 @@ def stated_task(dataset: Dataset) -> str | None:
 
 def fitting_tasks(dataset: Dataset) -> list[str]:
     """Those whose columns it has. A robot's data may have them too."""
-    return [] if dataset.restores_exactly else [task for task in LAYOUTS if state_columns(dataset, task)]
+    if dataset.restores_exactly or dataset.record.keys() & {"sensors", "targets_of"}:
+        return []
+    return [task for task in LAYOUTS if state_columns(in_units_of(task, dataset), task)]
 
 
 def require_task(dataset: Dataset, task: str, action_dim: int, found: str | None = None) -> None:

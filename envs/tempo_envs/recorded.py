@@ -16,6 +16,7 @@ from tempo_datasets.errors import InputError
 from tempo_datasets.frames import resize
 from tempo_datasets.source import FRAMES
 from tempo_datasets.splits import split_of
+from tempo_envs.diffusion_policy import in_units_of
 from tempo_envs.layouts import require_states, require_task, state_columns
 from tempo_envs.simulator import Simulator, Snapshot
 
@@ -27,7 +28,8 @@ _frame_errors: WeakKeyDictionary[Dataset, dict[object, float]] = WeakKeyDictiona
 
 def of_task(dataset: Dataset, simulator: Simulator, restorable: bool = False) -> Dataset:
     """`dataset`, checked against the simulator's task. If it has states and no frames, it is given some."""
-    require_task(dataset, simulator.name, simulator.action_space.shape[0])
+    require_task(dataset, simulator.name, len(simulator.bounds[0]))
+    dataset = in_units_of(simulator.name, dataset)
     if dataset.restores_exactly:
         if restorable and not {STATE, "seed"} <= set(dataset.widths):
             raise InputError(f"{dataset.name} has no state and seed columns to restore. Use `tempo collect`.")
@@ -37,9 +39,8 @@ def of_task(dataset: Dataset, simulator: Simulator, restorable: bool = False) ->
         dataset = Recorded(dataset, simulator, 1 if restorable else simulator.frame_stride)
     if "task" not in dataset.record:
         _require_units(dataset, simulator)
-        dataset, space = copy.copy(dataset), simulator.action_space
-        bounds = [space.low.tolist(), space.high.tolist()]
-        dataset.record = {**dataset.record, "task": simulator.name, "action_bounds": bounds}
+        dataset = copy.copy(dataset)
+        dataset.record = {**dataset.record, "task": simulator.name, **simulator.action_record()}
     return dataset
 
 
@@ -49,7 +50,7 @@ def _require_units(dataset: Dataset, simulator: Simulator) -> None:
         return
     source = dataset._source if isinstance(dataset, Recorded) else dataset
     actions = source.actions(range(0, len(source), -(-len(source) // SAMPLED_EPISODES)))
-    low, high = simulator.action_space.low, simulator.action_space.high
+    low, high = simulator.bounds
     if (
         actions.size
         and ((actions < 2 * low - high) | (actions > 2 * high - low)).mean(0).max() > FAR_OUT_SHARE
@@ -211,7 +212,7 @@ def _replayed(simulator: Simulator, first: np.ndarray, actions: np.ndarray) -> n
     simulator.factors = {}
     simulator.restore(_at(first))
     states = [simulator.state()]
-    for action in actions.clip(simulator.action_space.low, simulator.action_space.high):
+    for action in actions.clip(*simulator.bounds):
         simulator.advance(action)
         states.append(simulator.state())
     return np.stack(states)

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import sys
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -15,9 +16,9 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from tempo_datasets.errors import InputError, require_whole
 from tempo_datasets.source import source_key_of
 from tempo_envs.simulator import METADATA
-from tempo_envs.task import SPELLINGS, Task
-from tempo_envs.tasks.replayed import Change, Policy, Replayed, Success
-from tempo_envs.wrappers.corruptions import CORRUPTIONS
+from tempo_envs.task import AND, SPELLINGS, Task, shifts_in
+from tempo_envs.tasks.replayed import EPISODE_STEPS, Change, Policy, Replayed, Success
+from tempo_envs.wrappers.catalogue import OURS, PAPERS
 
 _OUR_WALKER = "Episodes: from a noisy shortest-path follower; the paper's are OGBench's expert trajectories."
 _OUR_PUSHER = "Episodes: from a scripted pusher; the paper's come from a released expert data set."
@@ -25,13 +26,17 @@ _OUR_GAIT = "Episodes: from a trot found by search; the paper re-simulates D4RL'
 _OUR_SHAPES = "Episodes: from a scripted pusher, on a bare table; the paper's are stable-worldmodel's pushes."
 _OUR_KITCHEN = "Kitchen, camera, action axes and expert: ours, since the paper does not specify its own."
 _OUR_SKIPS = "Skipped windows: those solved at the start; the paper also skips those that need only a turn."
+_REACHER_READINGS = ("wrapped", "stockfloor")
 _ARM_SHIFTS = ("larger_cube", "camera_tilted")
 _OUR_SCALE = "Actions: as in the training data, unless under doubled_actions; the paper doubles them on Wall."
 
 
+def _planar_task(name: str, module: str, *fields: Any, **named: Any) -> Task:
+    return replace(Task(name, f"tempo_envs.tasks.{module}:{name}", *fields, **named), planar=True)
+
+
 def _wall_task(name: str, variants: dict[str, int | None]) -> Task:
-    simulator = f"tempo_envs.tasks.wall:{name}"
-    return Task(name, simulator, ("doubled_actions",), variants, far_offset=40, departures=(_OUR_SCALE,))
+    return _planar_task(name, "wall", ("doubled_actions",), variants, far_offset=40, departures=(_OUR_SCALE,))
 
 
 def _mujoco_task(name: str, module: str, **fields: Any) -> Task:
@@ -46,14 +51,18 @@ def _kitchen_task(name: str, *departures: str) -> Task:
 BUILT_IN = {
     task.name: task
     for task in [
-        Task(
-            "TwoRoom", "tempo_envs.tasks.tworoom:TwoRoom", ("larger_agent", "door_moved"), {"crossroom": 150}
-        ),
-        Task("PushT", "tempo_envs.tasks.pusht:PushT", ("larger_agent",), departures=(_OUR_PUSHER,)),
-        Task("PushObj", "tempo_envs.tasks.pushobj:PushObj", (), {"unseen": None}, departures=(_OUR_SHAPES,)),
+        _planar_task("TwoRoom", "tworoom", ("larger_agent", "door_moved"), {"crossroom": 150}),
+        _planar_task("PushT", "pusht", ("larger_agent",), departures=(_OUR_PUSHER,)),
+        _planar_task("PushObj", "pushobj", (), {"unseen": None}, departures=(_OUR_SHAPES,)),
         _wall_task("Wall", {"crosswall": 150}),
         _wall_task("WallRandom", {"unseen": None, "crosswall": 150}),
-        _mujoco_task("Reacher", "reacher", factor_shifts=("heavier_arm",)),
+        _mujoco_task(
+            "Reacher",
+            "reacher",
+            factor_shifts=("heavier_arm",),
+            variants=dict.fromkeys(_REACHER_READINGS),
+            readings=_REACHER_READINGS,
+        ),
         _mujoco_task("PointMazeMedium", "pointmaze", variants={"anywhere": 1000}, departures=(_OUR_WALKER,)),
         _mujoco_task("PointMazeLarge", "pointmaze", variants={"anywhere": 1000}, departures=(_OUR_WALKER,)),
         _mujoco_task("AntUMaze", "ant", departures=(_OUR_GAIT,)),
@@ -67,7 +76,7 @@ LIGHT_TASKS = tuple(task for task in BUILT_IN.values() if not task.heavy)  # whi
 
 
 class Scenario(NamedTuple):
-    """What an ID stands for."""
+    """What an ID stands for. A combination of shifts has no ID of Gymnasium's: pass it as `shift=`."""
 
     task: Task
     variant: str | None = None
@@ -98,7 +107,7 @@ def env_ids() -> list[str]:
 def register_task(
     env_id: str | Callable[..., gym.Env],
     *,
-    success: Success,
+    success: Success | None = None,
     policy: Policy | None = None,
     name: str | None = None,
     episode_steps: int | None = None,
@@ -106,12 +115,13 @@ def register_task(
     env_kwargs: Mapping[str, Any] | None = None,
     shifts: Mapping[str, Change] | None = None,
 ) -> str:
-    """Turn a Gymnasium env into a task with both corruptions, and return its ID, `tempo/<name>-v0`.
+    """Turn a Gymnasium env into a task with the corruptions, and return its ID, `tempo/<name>-v0`.
 
     Args:
-        env_id: The ID of a seeded env with a bounded Box of actions and an `rgb_array` render, or a function
-            that makes one.
-        success: `success(observation, goal_observation)`, on the env's own observations.
+        env_id: The ID of a seeded env with an `rgb_array` render and a Discrete or a bounded Box of actions,
+            or a function that makes one.
+        success: `success(observation, goal_observation)`, on the env's own observations. By default each
+            value must be within a twentieth of its range of the goal's, or within 0.05 if it is unbounded.
         policy: `policy(observation, rng)` plays the episodes that data and windows are cut from. It keeps
             no state and draws from `rng` alone. By default actions are uniform.
         name: By default the env's own.
@@ -126,11 +136,11 @@ def register_task(
         raise InputError("A task from a factory needs a name. Pass name=.")
     if _short(name) in map(_short, BUILT_IN):
         raise InputError(f"{name} is a built-in task. Pass another name=.")
-    steps = (source.max_episode_steps or 100) if episode_steps is None else episode_steps
+    steps = (source.max_episode_steps or EPISODE_STEPS) if episode_steps is None else episode_steps
     require_whole(1, episode_steps=steps)
     shifts = dict(shifts or {})
     for shift, change in shifts.items():
-        if not (shift.isidentifier() and callable(change)) or shift in (*CORRUPTIONS, *SPELLINGS):
+        if not (shift.isidentifier() and callable(change)) or shift in (*PAPERS, *OURS, *SPELLINGS):
             raise InputError(f"A shift is a new name of one word and a function of the env. Got {shift!r}.")
     build = load_env_creator(entry) if isinstance(entry := source.entry_point, str) else entry
     modules = {getattr(part, "__module__", None) or "" for part in (build, success, policy, *shifts.values())}
@@ -162,14 +172,33 @@ def _spec_of(env: str | Callable[..., gym.Env], keywords: Mapping[str, Any]) -> 
 
 
 def resolve(name: str) -> Scenario:
-    """Look up `tworoom-crossroom`, `tempo/TwoRoom-crossroom-v0` or `package:Env-v0`."""
+    """Look up `tworoom-crossroom`, `tworoom-blur+noise`, `tempo/TwoRoom-crossroom-v0` or `package:Env-v0`."""
     bare = _import_prefix(name)
     wanted = _short(_SOURCE_IDS.get(bare, bare))
     for env_id, scenario in _SCENARIOS.items():
         if _short(env_id) == wanted:
             return scenario
+    if AND in wanted:
+        first, _, others = wanted.partition(AND)
+        if not (scenario := resolve(first)).shift:
+            raise InputError(f"In {name}, a dash goes before the first shift, as in tworoom-blur+noise.")
+        known = {one.lower(): one for one in scenario.task.shifts}
+        parts = [scenario.shift, *(known.get(one, one) for one in shifts_in(others))]
+        return scenario._replace(shift=scenario.task.shift_named(parts))
+    if bare != name and bare in gym.registry and not bare.startswith("tempo/"):
+        warnings.warn(
+            f"{bare} was not given to tempo_envs.register_task, so its episodes have random actions, and a "
+            "goal counts as reached when every observed value is within a twentieth of its range.",
+            stacklevel=2,
+        )
+        named = gym.spec(bare).name
+        return resolve(register_task(bare, name=f"Gym{named}" if named in BUILT_IN else named))
+    plain = [one for one in _SCENARIOS.values() if not one.shift]
+    near = [one for one in plain if wanted.startswith(f"{_short(one.env_id)}-")]
+    shifts = f" {near[0].task.name} has the shifts {', '.join(near[0].task.shifts)}." if near else ""
     raise InputError(
-        f"Unknown task {name!r}. Choose from: {', '.join(map(_short, env_ids()))}. For an env of your own, "
+        f"Unknown task {name!r}. Choose from: {', '.join(_short(one.env_id) for one in plain)}, to which a "
+        f"shift may be added, as in tworoom-blur.{shifts} For an env of your own, "
         "give package:Env-v0, where the package calls tempo_envs.register_task."
     )
 

@@ -46,7 +46,7 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
     """
 
     metadata = METADATA
-    action_space: gym.spaces.Box
+    action_space: Any  # a Box, or a Discrete, whose action is recorded as one axis of whole numbers
     name: str
     episode_steps: int
     # Others' states are from another simulator, so only their actions are kept, in chunks of episode_steps.
@@ -81,6 +81,19 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
     def drawn_size(self) -> int:
         """For a task that can draw at any size. A smaller frame is averaged down, as an agent would do it."""
         return max(self.image_size, LEAST_DRAWN_SIZE)
+
+    @property
+    def discrete(self) -> bool:
+        return isinstance(self.action_space, gym.spaces.Discrete)
+
+    @property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return bounds_of(self.action_space)
+
+    def action_record(self) -> dict[str, Any]:
+        """What a data set says of its task's actions."""
+        record = {"action_bounds": [bound.tolist() for bound in self.bounds]}
+        return {**record, "discrete": True} if self.discrete else record
 
     @abstractmethod
     def begin(self, seed: int) -> None:
@@ -132,7 +145,7 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
     def detour(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Endless careless actions. They show a world model what the expert never does."""
         while True:
-            yield rng.uniform(self.action_space.low, self.action_space.high)
+            yield random_action(self.action_space, rng)
 
     def scene(self) -> int | None:
         """A label that episodes with the same scenery share, for a task whose scenery varies."""
@@ -205,11 +218,32 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
 
     def _checked(self, action: np.ndarray) -> np.ndarray:
         action = np.asarray(action, dtype=np.float32)
+        if self.discrete:
+            if action.size != 1 or action.item() not in range(
+                int(self.bounds[0][0]), int(self.bounds[1][0]) + 1
+            ):
+                raise InputError(
+                    f"An action in {self.name} must be one of {self.action_space}, got {action}."
+                )
+            return action.reshape(1)
         if action.shape != self.action_space.shape or not np.isfinite(action).all():
             raise InputError(
                 f"An action in {self.name} must be finite with shape {self.action_space.shape}, got {action}."
             )
         return action.clip(self.action_space.low, self.action_space.high)
+
+
+def bounds_of(space: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest action of a Box or a Discrete, as vectors."""
+    if isinstance(space, gym.spaces.Discrete):
+        return np.array([space.start], np.float32), np.array([space.start + space.n - 1], np.float32)
+    return space.low, space.high
+
+
+def random_action(space: Any, rng: np.random.Generator) -> np.ndarray:
+    if isinstance(space, gym.spaces.Discrete):
+        return np.asarray(space.start + rng.integers(space.n))
+    return rng.uniform(space.low, space.high)
 
 
 def simulator_of(env: gym.Env) -> Simulator:

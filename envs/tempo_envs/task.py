@@ -1,7 +1,7 @@
 """A task's description, which needs no simulator import, and the env that is built from it."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,10 +12,20 @@ from tempo_datasets import Source
 from tempo_datasets.errors import InputError, require_choice
 from tempo_envs.simulator import Simulator
 from tempo_envs.wrappers import FactorShift, GoalWindow
-from tempo_envs.wrappers.corruptions import CORRUPTIONS
+from tempo_envs.wrappers.catalogue import CORRUPTIONS, OURS, PAPERS, PLANAR
 
 SPELLINGS = {"color_jitter": "colour_jitter"}
 MOST_HEAVY_ENVS = 4
+AND = "+"  # between the shifts of a combination
+Shift = str | Sequence[str] | None
+
+
+def shifts_in(shift: Shift) -> list[str]:
+    """The single shifts of `"blur"`, `"blur+noise"` or `["blur", "noise"]`, in our spelling."""
+    given = [] if shift is None else shift if isinstance(shift, list | tuple) else [shift]
+    if not all(isinstance(one, str) for one in given):
+        raise InputError(f"A shift is a name, or a list of names. Got {shift!r}.")
+    return [SPELLINGS.get(part, part) for one in given for part in str(one).split(AND)]
 
 
 @dataclass(frozen=True)
@@ -30,11 +40,18 @@ class Task:
     slow_frames: bool = False  # so that commands spread its simulators over processes
     departures: tuple[str, ...] = ()  # from the paper's task, for every result to list
     heavy: bool = False  # each episode builds a scene of its own, which takes seconds and much memory
+    readings: tuple[str, ...] = ()  # variants with the task's own episodes, drawn or scored in another way
     source: tuple[str, ...] = ()  # digests of the user's code that it runs, for the keys of unfinished work
+    planar: bool = False  # a flat scene, seen from above
+
+    @property
+    def usual_shifts(self) -> tuple[str, ...]:
+        """The paper's corruptions and the task's factor shifts, which run when none is named."""
+        return (*PAPERS, *self.factor_shifts)
 
     @property
     def shifts(self) -> tuple[str, ...]:
-        return (*CORRUPTIONS, *self.factor_shifts)
+        return (*self.usual_shifts, *OURS, *PLANAR * self.planar)
 
     def side_by_side(self, wanted: int) -> int:
         """How many of its envs to run at once."""
@@ -43,10 +60,14 @@ class Task:
     def draws_goals(self, variant: str | None) -> bool:
         return variant is not None and self.variants[variant] is not None
 
-    def shift_named(self, shift: str) -> str:
-        shift = SPELLINGS.get(shift, shift)
-        require_choice(f"{self.name} shift", shift, self.shifts)
-        return shift
+    def shift_named(self, shift: Shift) -> str | None:
+        """The one name of a shift, or of a combination in whatever order, such as `blur+noise`."""
+        parts = shifts_in(shift)
+        for part in parts:
+            require_choice(f"{self.name} shift", part, self.shifts)
+        if len(set(parts)) < len(parts):
+            raise InputError(f"{AND.join(parts)} has a shift twice. For more of it, raise the severity.")
+        return AND.join(sorted(parts, key=self.shifts.index)) or None
 
     def env_id(self, variant: str | None = None, shift: str | None = None) -> str:
         return "-".join(part for part in (f"tempo/{self.name}", variant, shift, "v0") if part)
@@ -67,17 +88,17 @@ class Task:
         image_size: int = 224,
         frame_stride: int = 1,
         render_quality: str = "default",
-        shift: str | None = None,
+        shift: Shift = None,
         severity: float = 1.0,
         shift_goal: bool = False,
         render_mode: str | None = "rgb_array",
     ) -> gym.Env:
-        """Simulator, factor shift, goal window, corruption. These are the keywords of `gym.make`."""
-        shift = None if shift is None else self.shift_named(shift)
+        """Simulator, factor shifts, goal window, corruptions. These are the keywords of `gym.make`."""
+        shifts = shifts_in(self.shift_named(shift))
         if variant is not None:
             require_choice(f"{self.name} variant", variant, self.variants)
             budget = self.variants[variant] if budget is None else budget
-            if dataset is not None:
+            if dataset is not None and variant not in self.readings:
                 raise InputError(f"{variant} has starts and goals of its own. Leave out the data set.")
             if goal_offset is not None and self.draws_goals(variant):
                 warnings.warn(f"{variant} draws its own goals and ignores goal_offset.", stacklevel=2)
@@ -88,8 +109,9 @@ class Task:
             render_mode=render_mode,
             variant=variant,
         )
-        if shift in self.factor_shifts:
-            env = FactorShift(env, shift, severity)
+        for name in self.factor_shifts:
+            if name in shifts:
+                env = FactorShift(env, name, severity)
         env = GoalWindow(
             env,
             goal_offset=25 if goal_offset is None else goal_offset,
@@ -100,6 +122,7 @@ class Task:
             shift_goal=shift_goal,
             variant=variant if self.draws_goals(variant) else None,
         )
-        if shift in CORRUPTIONS:
-            env = CORRUPTIONS[shift](env, severity, shift_goal)
+        for name, corruption in CORRUPTIONS.items():
+            if name in shifts and name not in self.factor_shifts:
+                env = corruption(env, severity, shift_goal)
         return env

@@ -3,6 +3,7 @@
 import warnings
 
 from tempo_datasets import Dataset, InputError, Source, open_dataset
+from tempo_envs.diffusion_policy import in_units_of
 from tempo_envs.layouts import fitting_tasks, require_task, state_columns, stated_task
 from tempo_envs.recorded import frame_error, of_task
 from tempo_envs.registry import resolve
@@ -34,7 +35,7 @@ def open_for(source: Source, task: str | None, image_size: int = 224, frame_stri
     if dataset.restores_exactly:  # it needs no simulator, which may need an extra
         require_task(dataset, name, dataset.action_dim)
         return dataset
-    if task is not None and not state_columns(dataset, name):
+    if task is not None and not state_columns(in_units_of(name, dataset), name):
         require_task(dataset, name, dataset.action_dim, task_of(dataset, None))
     view = {"image_size": image_size, "frame_stride": frame_stride, "render_quality": "light"}
     return of_task(dataset, resolve(task or name).task.make_simulator(**view))

@@ -9,6 +9,7 @@ import shlex
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -17,6 +18,7 @@ from typing import Any
 
 from tempo_agents import InputError, __version__
 from tempo_datasets.errors import require_choice
+from tempo_datasets.files import in_words
 
 COMMANDS = {
     "demo": "a short comparison of shipped agents: a table, a GIF and a report",
@@ -24,8 +26,9 @@ COMMANDS = {
     "inspect": "say what was understood of a data set, and draw its frames",
     "train": "train a world model: compact, full-size, or on a frozen encoder's patch tokens",
     "fit": "fit the temporal distance and the action prior to a world model, which makes an agent",
-    "make": "collect, train and fit: one of the shipped agents, from nothing",
+    "make": "an agent from nothing: from your recordings, from your env, or a shipped one again",
     "evaluate": "run the floors, the flat planner, TEMPO and your arms on identical windows",
+    "score": "score an agent on held-out recordings, with no simulator",
     "shifts": "the same, clean and under test-time shifts",
     "sweep": "vary a setting over seeds: one table and one plot",
     "compare": "pair runs, window by window",
@@ -50,10 +53,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     logger.propagate = False  # dm_control gives the root logger a handler, which would say each line again
     try:
-        with _stoppable():
+        with _stoppable(), _plain_warnings():
             run_command(argv)
     except (InputError, OSError) as error:
-        print(f"tempo: {error}", file=sys.stderr)
+        print(f"tempo: {in_words(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("\ntempo: stopped. Run the same command again to go on.", file=sys.stderr)
@@ -81,6 +84,23 @@ def _stoppable() -> Iterator[None]:
     finally:
         sys.unraisablehook = report
         signal.signal(signal.SIGTERM, on_terminate)
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Each warning once, without the line of our source that it came from."""
+    said: set[str] = set()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            logging.getLogger("tempo_agents").warning("Warning: %s", message)
+
+    usual, warnings.showwarning = warnings.showwarning, show
+    try:
+        yield
+    finally:
+        warnings.showwarning = usual
 
 
 def _at_home(match: re.Match[str]) -> str:

@@ -11,7 +11,7 @@ import torch
 
 from tempo_agents.cli.common import Hardware, next_run
 from tempo_agents.devices import pick_device
-from tempo_agents.experiments.benchmarks import loader, planning, routes, scaling
+from tempo_agents.experiments.benchmarks import control, loader, planning, routes, scaling
 from tempo_agents.experiments.benchmarks.measures import Row, markdown
 from tempo_agents.experiments.benchmarks.planners import Problem, randomised
 from tempo_agents.planning.settings import Settings
@@ -24,7 +24,7 @@ from tempo_datasets.streaming import ClipStream
 from tempo_envs.collection import Collection, collect
 
 FORMAT, FORMAT_VERSION = "tempo-agents benchmark", 1
-Part = Literal["plans", "steps", "cost", "envs", "loader", "graphs", "steering", "scaling"]
+Part = Literal["plans", "steps", "cost", "envs", "loader", "graphs", "steering", "scaling", "control"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ class Command:
 
     parts: tuple[Part, ...] = ("plans", "cost", "envs", "loader")
     """Whole plans; TEMPO's cost over the flat one; many envs at one iteration; shuffled reads. On request:
-    env steps with the action prior; building route graphs; steering by them; ten times the usual data."""
+    env steps with the action prior; building route graphs; steering by them; ten times the usual data;
+    the Controller in real time."""
     model: str | None = None
     """A full-size model's name or path. By default random weights of the published shapes."""
     envs: tuple[int, ...] = (1, 4)
@@ -48,6 +49,10 @@ class Command:
     """Let our planners predict in bfloat16. The cost error is still that of float32."""
     repeats: int = 1
     """Plans and reads are timed this often, in turns, and the median is kept."""
+    windows: int = 100
+    """How many evaluation windows the part `control` runs, at about 3 s each."""
+    first_window: int = 0
+    """The index of the first of them."""
     dataset: Path | None = None
     """A file of `tempo collect` to read. By default 100 new Push-T episodes at 224 px, at strides 1 and 5."""
     out: Path | None = None
@@ -57,7 +62,10 @@ class Command:
     hardware: Hardware = field(default_factory=Hardware)
 
     def run(self, command: str) -> None:
-        require_whole(1, repeats=self.repeats, envs=min(self.envs + self.many_envs, default=1))
+        require_whole(0, first_window=self.first_window)
+        require_whole(
+            1, windows=self.windows, repeats=self.repeats, envs=min(self.envs + self.many_envs, default=1)
+        )
         if not (self.envs and self.many_envs):
             raise InputError("--envs and --many-envs each need at least one number.")
         require_whole(20, samples=self.samples)
@@ -82,6 +90,9 @@ class Command:
             "graphs": routes.time_graphs(),
             "steering": routes.time_steering(settings, problem.device),
             "scaling": scaling.time_scaling(torch.get_num_threads()),
+            "control": control.time_control(
+                range(self.first_window, self.first_window + self.windows), problem.device
+            ),
         }
         record: dict[str, Any] = {"format": FORMAT, "format_version": FORMAT_VERSION, "command": command}
         record["machine"] = {

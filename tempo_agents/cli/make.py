@@ -1,5 +1,5 @@
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +7,10 @@ import tyro
 
 from tempo_agents.agent import TempoAgent
 from tempo_agents.cli import run_command
-from tempo_agents.cli.common import RUNS, Hardware, default_dataset, default_world_model
+from tempo_agents.cli.common import RUNS, Hardware, default_dataset, default_world_model, task_name
+from tempo_agents.experiments.making import Making
 from tempo_agents.experiments.online import ROUNDS
+from tempo_agents.experiments.reporting.pages import PAGE
 from tempo_agents.pretrained.best import BEST
 from tempo_agents.pretrained.names import MAKEABLE
 from tempo_agents.pretrained.recipes import PRIOR_STEPS, collection_for, online_rounds_for, recipe_for
@@ -16,33 +18,79 @@ from tempo_agents.pretrained.storage import read_agent
 from tempo_agents.world_models.checkpoints import MODEL_FOLDER
 from tempo_agents.world_models.recipe import Recipe
 from tempo_datasets import EpisodeFile, InputError
-from tempo_datasets.errors import require_choice
+from tempo_datasets.errors import require_between, require_choice, require_whole
 from tempo_datasets.files import require_free
+from tempo_datasets.views import MINUS
 from tempo_envs.registry import resolve
 
 
 @dataclass(frozen=True)
 class Command:
-    """Make an agent from nothing: collect, train and fit. A stopped run resumes."""
+    """Make an agent from nothing: from your recordings, from your env, or a shipped one again.
 
-    name: tyro.conf.Positional[str]
-    """Such as lewm/pusht, lewm-idm/cube or best/cube."""
+    For your own, the recipe is chosen from the data, and the folder also gets a verdict and a report.
+    A stopped run resumes.
+    """
+
+    name: tyro.conf.Positional[str | None] = None
+    """A shipped agent, such as lewm/pusht, lewm-idm/cube or best/cube."""
+    dataset: str | None = None
+    """Your recordings, in any format."""
+    task: str | None = None
+    """Your env, as package:Env-v0. Without --dataset, its episodes are recorded first."""
+    cameras: tuple[str, ...] = ()
+    """The data set's cameras that the agent sees. A goal may be an image of the first alone."""
+    proprio: tuple[str, ...] = ()
+    """Its columns of numbers that the agent also sees, such as observation.state."""
+    targets_of: str | None = None
+    """The column of positions that its actions are absolute targets of. The agent then learns offsets."""
+    minutes: float = 30
+    """About the longest that making your own agent may take."""
+    seed: int = 0
+    """Seeds the episodes, the training and the search of your own agent."""
     out: Path | None = None
-    """The agent's folder. By default runs/OBJECTIVE-TASK. The data and the world model go under runs/."""
+    """The agent's folder, by default under runs/. A shipped agent's data and world model go there too."""
     overwrite: bool = False
     """Replace the agent's folder if it holds a model."""
     hardware: Hardware = field(default_factory=Hardware)
 
     def run(self, command: str) -> None:
-        require_choice("model", self.name, MAKEABLE)
-        best = BEST.get(self.name)
-        objective, task = (best.weights if best else self.name).split("/")
+        own = replace(self, name=None, out=None, overwrite=False, hardware=Hardware()) != Command()
+        if self.name and not own:
+            return self._shipped(self.name)
+        if self.name or not (self.dataset or self.task):
+            raise InputError("Give either a shipped agent's name alone, or else --dataset or --task.")
+        require_between(0.1, 7 * 24 * 60, minutes=self.minutes)
+        require_whole(0, seed=self.seed)
+        if self.task and ((scenario := resolve(self.task)).variant or scenario.shift):
+            raise InputError(f"An agent is made on the plain task, so set --task {task_name(self.task)}.")
+        name = Path(self.dataset.partition("#")[0]).stem if self.dataset else task_name(str(self.task))
+        out = self.out or RUNS / f"{name}-agent"
+        self.hardware.limit_threads()
+        making = Making(
+            self._dataset(), self.task, out, self.minutes, self.seed, self.hardware.device, command
+        )
+        print(making.run(self.overwrite), end="\n\n")
+        print(f'Wrote {out}. Open {out / PAGE}, and load it with TempoAgent.from_pretrained("{out}").')
+
+    def _dataset(self) -> str | None:
+        columns = [*self.cameras[1:], *self.proprio, *[f"{MINUS}{self.targets_of}"] * bool(self.targets_of)]
+        if not (columns or self.cameras):
+            return self.dataset
+        if not self.dataset or self.task or "#" in self.dataset:
+            raise InputError("--cameras, --proprio and --targets-of take --dataset, with no # and no --task.")
+        return f"{self.dataset}#{','.join([*(self.cameras[:1] or ['']), *columns])}"
+
+    def _shipped(self, wanted: str) -> None:
+        require_choice("model", wanted, MAKEABLE)
+        best = BEST.get(wanted)
+        objective, task = (best.weights if best else wanted).split("/")
         name = resolve(task).task.name
         collection, model = collection_for(name, objective), default_world_model(task, objective)
         dataset = (
             default_dataset(task) if collection == collection_for(name) else RUNS / f"{objective}-{task}.h5"
         )
-        out = self.out or RUNS / self.name.replace("/", "-")
+        out = self.out or RUNS / wanted.replace("/", "-")
         require_free(out, self.overwrite, MODEL_FOLDER)
         flags = ["--task", task]
         for flag, value in asdict(self.hardware).items():

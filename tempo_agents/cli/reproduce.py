@@ -14,9 +14,9 @@ from tempo_agents.experiments.reproduction.jobs import Cluster, Sweep
 from tempo_agents.experiments.reproduction.paper import lines_of
 from tempo_agents.experiments.reproduction.pooling import figures_of
 from tempo_agents.experiments.reproduction.protocol import Protocol
+from tempo_agents.experiments.reproduction.simulators import Missing
 from tempo_datasets import InputError
 from tempo_datasets.files import atomic, require_free
-from tempo_datasets.formats.published import ARCHIVES, UNPACKED_GB, kept_at
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Command:
     def run(self, command: str) -> None:
         if not self.tables:
             raise InputError("Name a table, as in `tempo reproduce table1 --quick`.")
-        entries = Expansion(self.protocol).entries(lines_of(self.tables))
+        entries = Expansion(self.protocol, listing=self.dry_run).entries(lines_of(self.tables))
         wanted = {cell.name: cell for entry in entries for cell in entry.cells}
         cells = still_needed(wanted.values(), self.store)
         kept = sum(cell.path(self.store).exists() for cell in wanted.values())
@@ -70,11 +70,14 @@ class Command:
 
     def _list(self, cells: list[Cell], summary: str) -> None:
         sizes = [disk.bytes_of(cell, self.protocol.size == "full") for cell in cells]
+        missing = Missing(cells)
         for cell, size in zip(cells, sizes, strict=True):
-            print(f"{shlex.join(['tempo', *cell.argv(self.store)])}  # {size / 1e6:,.0f} MB")
-        print(f"\n{summary} They need about {sum(sizes) / 1e9:,.2f} GB.")
+            room = "size unknown" if size is None else f"{size / 1e6:,.0f} MB"
+            print(f"{shlex.join(['tempo', *cell.argv(self.store)])}  # {room}{missing.note_on(cell)}")
+        more = ", and more for the data sets whose simulators do not run here" * (None in sizes)
+        print(f"\n{summary} They need about {sum(filter(None, sizes)) / 1e9:,.2f} GB{more}.")
         if any(cell.command == "collect" for cell in cells):
             print("A data set takes twice that while it is collected, and fits leave latents in TEMPO_HOME.")
-        for name in (text.partition("=")[2] for text in self.protocol.dataset):
-            if name in ARCHIVES and not kept_at(name).exists():
-                print(f"{name} needs {UNPACKED_GB[0]} to {UNPACKED_GB[1]} GB more. See `tempo download`.")
+        downloads = disk.download_notes(text.partition("=")[2] for text in self.protocol.dataset)
+        for line in (*downloads, *missing.lines()):
+            print(line)

@@ -11,6 +11,7 @@ from tempo_agents.experiments import sweep
 from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.reproduction.cells import Cell, Input, still_needed
 from tempo_agents.experiments.reproduction.jobs import Cluster, Sweep
+from tempo_agents.experiments.reproduction.simulators import Missing, why_missing
 from tempo_agents.experiments.tables import format_table
 from tempo_agents.pretrained.names import locate
 from tempo_agents.pretrained.recipes import collection_for, recipe_for
@@ -57,11 +58,9 @@ class Command:
         wanted = [plan.cell(values, seed) for values in plan.combinations for seed in plan.seeds]
         cells = still_needed(wanted, self.store)
         if self.dry_run:
-            print(
-                *(shlex.join(["tempo", *cell.argv(self.store)]) for cell in cells),
-                f"{len(cells)} cells to run.",
-                sep="\n",
-            )
+            missing = Missing(cells)
+            listed = (shlex.join(["tempo", *one.argv(self.store)]) + missing.note_on(one) for one in cells)
+            print(*listed, f"{len(cells)} cells to run.", *missing.lines(), sep="\n")
             return
         out = self.out or next_run("sweep")
         require_free(out, self.overwrite, sweep.FOLDER)
@@ -81,9 +80,8 @@ class Command:
         require_whole(0, seeds=min(self.seeds))
         require_whole(1, windows=self.windows)
         combinations, task = sweep.parse_settings(self.set), resolve(self.task).task
-        Condition.of(
-            self.task, {"goal_offset": self.offset, "split": self.split}
-        )  # fail now, not in each cell
+        if not (self.dry_run and why_missing(self.task)):  # fail now, not in each cell
+            Condition.of(self.task, {"goal_offset": self.offset, "split": self.split})
         plain = self.task if ":" in self.task else task.name.lower()
         data: Cell | Input = Cell(
             "collect", plain, {"task": plain, **asdict(collection_for(task.name))}, {"code": task.source}

@@ -1,8 +1,8 @@
 """A condition: one env with every setting that decides its windows, spelt out."""
 
 import inspect
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
@@ -12,7 +12,7 @@ from tempo_datasets import open_dataset
 from tempo_datasets.errors import InputError, require_choice
 from tempo_envs.registry import resolve
 from tempo_envs.simulator import simulator_of
-from tempo_envs.task import Task
+from tempo_envs.task import AND, Task
 
 _DEFAULTS = {
     name: parameter.default
@@ -28,6 +28,11 @@ class Condition:
     settings: dict[str, Any]  # for the record: two runs can be paired when these are equal
     action_space: Box
     data: dict[str, Any] | None = None  # of the data set that its windows are cut from
+    one_of_severities: bool = False  # its run has others
+
+    @property
+    def label(self) -> str:
+        return label_of(self.settings, self.one_of_severities)
 
     @classmethod
     def of(cls, name: str, keywords: Mapping[str, Any]) -> "Condition":
@@ -39,10 +44,13 @@ class Condition:
             if scenario.shift is not None:
                 raise InputError(f"{name} is shifted already. Name the task without its shift.")
             scenario = scenario._replace(shift=scenario.task.shift_named(shift))
+        env_id = scenario.env_id
+        if AND in (scenario.shift or ""):
+            env_id, given["shift"] = scenario._replace(shift=None).env_id, scenario.shift
         if (dataset := given.get("dataset")) is not None:
             given["dataset"] = dataset = open_dataset(dataset)  # once, for all envs
         full, own_goals = {**_DEFAULTS, **given}, scenario.task.draws_goals(scenario.variant)
-        with gym.make(scenario.env_id, **given) as env:
+        with gym.make(env_id, **given) as env:
             settings = {
                 "task": scenario.task.name,
                 "variant": scenario.variant,
@@ -58,11 +66,21 @@ class Condition:
                 "render_quality": full["render_quality"],
             }
             data = {**dataset.record, "frame_error": env.get_wrapper_attr("frame_error")} if dataset else None
-        return cls(scenario.env_id, given, settings, simulator_of(env).action_space, data)
+        return cls(env_id, given, settings, simulator_of(env).action_space, data)
 
 
-def label_of(settings: Mapping[str, Any]) -> str:
-    """Such as `tworoom-blur, offset 75`."""
+def told_apart(conditions: Sequence[Condition]) -> list[Condition]:
+    """The conditions of one run, each with a label of its own."""
+    several = len({one.settings["severity"] for one in conditions} - {None}) > 1
+    labelled = [replace(one, one_of_severities=several) for one in conditions]
+    if len({one.label for one in labelled}) < len(labelled):
+        raise InputError("A shift, a severity or an offset is given twice. Give each once.")
+    return labelled
+
+
+def label_of(settings: Mapping[str, Any], with_severity: bool = False) -> str:
+    """Such as `tworoom-blur, offset 75`, or `tworoom-blur, severity 2, offset 75`."""
     name = "-".join(settings[part] for part in ("task", "variant", "shift") if settings[part]).lower()
     reach = f"offset {settings['goal_offset']}" if settings["goal_offset"] else f"{settings['budget']} steps"
-    return f"{name}, {reach}"
+    severity = f", severity {settings['severity']:g}" if with_severity and settings["shift"] else ""
+    return f"{name}{severity}, {reach}"

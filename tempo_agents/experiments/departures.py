@@ -6,13 +6,15 @@ from typing import Any
 from tempo_agents.experiments.arms import FLAT
 from tempo_agents.experiments.online import ROUND_EPISODES, ROUNDS
 from tempo_agents.experiments.overlap import VERDICTS
+from tempo_agents.experiments.seen import seen_shifts
 from tempo_agents.metric import MetricSettings
 from tempo_agents.metric.registry import PAPERS
 from tempo_agents.planning.settings import SearchSettings, Settings
 from tempo_agents.world_models.recipe import Recipe
-from tempo_agents.world_models.training.augmentation import SHIFTS_SEEN
 from tempo_envs.recorded import LIKE_FRAMES
 from tempo_envs.registry import BUILT_IN
+from tempo_envs.task import shifts_in
+from tempo_envs.wrappers.catalogue import OURS, PLANAR
 
 Record = Mapping[str, Any]
 _OPTIONS = {
@@ -53,7 +55,7 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
     if train.get("objective") == "lewm-idm":
         yield "Objective: lewm-idm, which is ours: LeWM's, with actions also predicted from pairs of latents."
     if train.get("augment"):
-        for shift in sorted({one["settings"]["shift"] for one in conditions} & set(SHIFTS_SEEN)):
+        for shift in sorted({shift for one in conditions for shift in seen_shifts(arm, one["settings"])}):
             yield f"Seen shift: {arm['model']} trained on augmentations of the same family as {shift}."
         yield "Training: frames were augmented with random colours and blur; the paper's are not."
     if arm["metric"] != PAPERS:
@@ -118,6 +120,9 @@ def _of_condition(condition: Record, learned_online: bool) -> Iterator[str]:
     if settings["shift"]:
         metric = "learned online under the shift, then froze" if learned_online else "stayed fixed"
         yield f"Shifts: the paper gives no values, so these are ours, at severity {settings['severity']:g}."
+        shifts = shifts_in(settings["shift"])
+        if len(shifts) > 1 or shifts[0] in (*OURS, *PLANAR):
+            yield f"Shifts: {settings['shift']} is ours, and not among the paper's."
         yield f"Under a shift F_phi {metric}; the paper's text keeps it fixed and its captions train it."
     for arm, learned in condition["learned"].items():
         if episodes := learned.get("adapt_episodes"):

@@ -23,7 +23,7 @@ from tempo_agents.experiments.arms import (
     describe_learning,
     shared_frame_stride,
 )
-from tempo_agents.experiments.conditions import Condition, label_of
+from tempo_agents.experiments.conditions import Condition, told_apart
 from tempo_agents.experiments.departures import list_departures
 from tempo_agents.experiments.floors import DO_NOTHING, FLOORS, RANDOM, DoNothing, UniformRandom
 from tempo_agents.experiments.online import learn_online
@@ -130,9 +130,8 @@ class Run:
             )
 
     def on(self, conditions: Sequence[Condition], out: PathLike | None, overwrite: bool = False) -> Results:
+        conditions = told_apart(conditions)
         settings = [condition.settings for condition in conditions]
-        if len(set(map(label_of, settings))) < len(settings):
-            raise InputError("A shift or an offset is given twice. Give each once.")
         pixels = min(self.num_envs, len(self.windows)) * max(one["image_size"] for one in settings) ** 2
         require_at_most(MAX_PIXELS, **{"num_envs x image_size^2": pixels})
         if (self.online_rounds or self.adapt_rounds) and not any(one["shift"] for one in settings):
@@ -185,7 +184,7 @@ class Run:
         self, condition: Condition, about: Mapping[str, Any], work: Path, films: Films | None
     ) -> tuple[dict[str, list[Rollout]], dict[str, Any]]:
         """The rollouts for the GIF, and the condition's record."""
-        label, space = label_of(condition.settings), condition.action_space
+        label, space = condition.label, condition.action_space
         # Other people's code may change between two tries, so nothing that it made is reused.
         pinned = [name for name in (*FLOORS, *about) if name in FLOORS or about[name]["ours"]]
         pinned = pinned if condition.settings["task"] in BUILT_IN else []
@@ -277,7 +276,7 @@ def _write_gif(
 ) -> None:
     if not any(film.values()):
         return
-    label, task = label_of(condition.settings), resolve(condition.env_id).task
+    label, task = condition.label, resolve(condition.env_id).task
     plans = {name: plan for name, agent in arms.items() if (plan := FloorPlan.of(agent, task))}
     if plans:
         next(iter(plans.values())).write_distances(folder / "distances.png")

@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import shutil
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -11,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch.utils.tensorboard import SummaryWriter
 
 from tempo_agents.agent import TempoAgent
+from tempo_agents.board import Board
 from tempo_agents.devices import pick_device
 from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.online import ROUND_EPISODES, ROUNDS, learn_online, loss_logger
@@ -22,7 +21,7 @@ from tempo_agents.metric.learner import OFFLINE_STEPS
 from tempo_agents.metric.registry import PAPERS, Choice, require_metric
 from tempo_agents.planning.settings import SearchSettings, Settings
 from tempo_agents.pretrained.fitting import PRIOR_STEPS_A_STEP, fit_offline
-from tempo_agents.pretrained.judging import judge, with_decoder
+from tempo_agents.pretrained.judging import judge, with_calibration, with_decoder
 from tempo_agents.pretrained.loading import episodes_for
 from tempo_agents.pretrained.sources import read_source
 from tempo_agents.pretrained.storage import WORLD_MODEL_ALONE, Stored, code_name, write_agent
@@ -31,7 +30,7 @@ from tempo_agents.world_models.checkpoints import MODEL_FOLDER
 from tempo_agents.world_models.protocol import FrozenModel, weights_hash
 from tempo_datasets import InputError, Source
 from tempo_datasets.errors import require_whole
-from tempo_datasets.files import PathLike, atomic, require_free, resumable
+from tempo_datasets.files import PathLike, atomic, copy_folder, require_free, resumable
 from tempo_datasets.source import source_key_of
 from tempo_envs.registry import resolve
 
@@ -96,7 +95,9 @@ def fit_agent(
     settings = Settings(**(search or SearchSettings()).plain())
     require_metric(metric)
     require_free(out, overwrite, MODEL_FOLDER)
-    if task is not None and ((scenario := resolve(task)).variant or scenario.shift):
+    if task and (
+        (scenario := resolve(task)).shift or scenario.variant not in (None, *scenario.task.readings)
+    ):
         raise InputError(
             f"F_phi is fitted on the plain task, so set --task {scenario.task.name.lower()}. "
             "`tempo shifts --learn-online` lets it learn under a shift."
@@ -134,7 +135,7 @@ def fit_agent(
     }
 
     with resumable(out, {**job, **asdict(schedule), **settings.plain()}) as work:
-        with SummaryWriter(work / "tensorboard") as board:
+        with Board(work / "tensorboard") as board:
             parts = fit_offline(
                 frozen,
                 episodes,
@@ -159,8 +160,9 @@ def fit_agent(
                 "task": name,
                 "train": stored.provenance.get("train", {}),
                 "fit": record,
+                "fingerprint": stored.provenance.get("fingerprint"),
             }
-            parts = replace(parts, provenance=history)
+            parts = with_calibration(replace(parts, provenance=history), frozen, episodes)
             if schedule.decoder_steps:
                 parts = with_decoder(parts, frozen, episodes, schedule.decoder_steps, settings.seed)
             agent = TempoAgent(parts, settings, frozen.device, str(out))
@@ -179,7 +181,7 @@ def fit_agent(
         logger.info("\n".join(verdict.lines(found)))
         with atomic(out, overwrite=overwrite, folder=MODEL_FOLDER, work=work) as draft:
             write_agent(draft, agent.parts, settings)
-            shutil.copytree(work / "tensorboard", draft / "tensorboard")
+            copy_folder(work / "tensorboard", draft / "tensorboard")
     return agent
 
 

@@ -3,26 +3,30 @@
 import zlib
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
+
+from tempo_envs.simulator import bounds_of, random_action
 
 DO_NOTHING, RANDOM = FLOORS = ("do-nothing", "random")
 
 
 class DoNothing:
-    def __init__(self, space: Box) -> None:
-        self._action = np.clip(0, space.low, space.high)
+    """The action that is nearest to 0. A Discrete env may give that one any meaning."""
+
+    def __init__(self, space: Box | Discrete) -> None:
+        self._action = np.clip(0, *bounds_of(space)).reshape(space.shape)
 
     def reset(self) -> None:
         pass
 
     def act(self, obs: np.ndarray, goal: np.ndarray) -> np.ndarray:
-        return np.tile(self._action, (len(obs), 1))
+        return np.stack([self._action] * len(obs))
 
 
 class UniformRandom:
     """Each episode's stream is seeded by its goal: the same in any batch, and under any shift."""
 
-    def __init__(self, space: Box) -> None:
+    def __init__(self, space: Box | Discrete) -> None:
         self._space = space
         self._streams: list[np.random.Generator] = []
 
@@ -31,4 +35,4 @@ class UniformRandom:
 
     def act(self, obs: np.ndarray, goal: np.ndarray) -> np.ndarray:
         self._streams = self._streams or [np.random.default_rng(zlib.crc32(one.tobytes())) for one in goal]
-        return np.stack([stream.uniform(self._space.low, self._space.high) for stream in self._streams])
+        return np.stack([random_action(self._space, stream) for stream in self._streams])

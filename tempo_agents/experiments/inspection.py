@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from tempo_datasets import Dataset
+from tempo_datasets.actions import ActionStats, look_absolute
 from tempo_datasets.dataset import PIXELS
 from tempo_datasets.frames import resize
 
@@ -36,7 +37,18 @@ def describe(data: Dataset, task: str | None) -> list[str]:
         f"mean {one.mean():.3g}, spread {one.std():.3g}"
         for axis, one in enumerate(actions.T if actions.size else ())
     ]
+    if actions.size and ActionStats.of(actions).discrete:
+        said.append("They are a few whole numbers, so they are planned as choices.")
+    elif actions.size and not task and "targets_of" not in data.record and _look_absolute(data):
+        said.append(
+            "They look like absolute targets. If a column has the measured position, an agent learns more "
+            "easily from offsets: give it to `tempo make` as --targets-of."
+        )
     return [*said, f"Left out of training: {', '.join(data.unused or data.widths) or 'nothing'}."]
+
+
+def _look_absolute(data: Dataset) -> bool:
+    return look_absolute([data.actions([index]) for index in range(min(len(data), 100))])
 
 
 def write_sheet(data: Dataset, size: int, path: Path) -> None:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from tempo_agents.agent import TempoAgent
+from tempo_agents.board import Board
 from tempo_agents.experiments.rollouts import roll_out
 from tempo_agents.progress import load_progress, save_progress
 from tempo_datasets.errors import require_whole
@@ -29,7 +29,7 @@ def learn_online(
     episodes: int = ROUND_EPISODES,
     metric: bool = True,
     checkpoint: Path | None = None,
-    board: SummaryWriter | None = None,
+    board: Board | None = None,
     **env_kwargs: Any,
 ) -> list[float]:
     """Update `agent` in place, leave it frozen, and return each round's share of successes.
@@ -77,7 +77,7 @@ def learn_online(
     return successes
 
 
-def loss_logger(board: SummaryWriter, stage: str) -> Callable[[int, float], None]:
+def loss_logger(board: Board, stage: str) -> Callable[[int, float], None]:
     def log(step: int, loss: float) -> None:
         if step % LOG_EVERY == 0:
             board.add_scalar(f"{stage}/loss", loss, step)

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from tempo_agents.experiments.arms import FLAT, TEMPO
 from tempo_agents.experiments.failures import CAUSES
 from tempo_agents.experiments.floors import FLOORS, RANDOM
+from tempo_agents.experiments.seen import seen_shifts
 from tempo_agents.experiments.statistics import mcnemar_p, paired_difference, success_rate
 from tempo_agents.experiments.tables import estimate_columns, format_estimate, format_table
 from tempo_agents.world_models.verdict import problems
@@ -26,6 +27,7 @@ RESULT_FOLDER = FolderKind(
         "summary.csv",
         "windows.csv",
         "curves.png",
+        "severity.png",
         "report.html",
         "films/*.jpg",
         "distances.png",
@@ -113,6 +115,7 @@ class Results:
             **estimate_columns(
                 "vs_clean", paired_difference(success, clean[arm]["success"]) if clean else None
             ),
+            "seen": "+".join(seen_shifts(about, condition["settings"])) or None,
         }
 
     def _clean(self, part: dict[str, Any]) -> dict[str, Any] | None:
@@ -158,7 +161,8 @@ class Results:
             if first["starts_adjusted"]:
                 title += f", {first['starts_adjusted']} starts moved to fit the shift"
             header = ["arm", "model", "success %", "at the end", f"vs {baseline}", "vs TEMPO", "vs random"]
-            yield title, [[*header, "vs clean", "median steps", "final error"], *map(self._texts, rows)]
+            header += ["vs clean", "median steps", "final error", "seen in training"]
+            yield title, [header, *map(self._texts, rows)]
             sorted_ = {arm: one["failure"] for arm, one in condition["outcomes"].items() if "failure" in one}
             if sorted_ and "subset" not in condition:
                 counts = [
@@ -178,6 +182,7 @@ class Results:
             format_estimate(row, "vs_clean", "+"),
             "" if row["median_steps"] is None else f"{row['median_steps']:g}",
             "" if row["median_final_error"] is None else f"{row['median_final_error']:.3g}",
+            row["seen"] or "",
         ]
 
     def __str__(self) -> str:

@@ -1,7 +1,9 @@
 """What the agent remembers of one env's present episode."""
 
+import copy
 import hashlib
 from collections import deque
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,6 +60,17 @@ class EpisodeMemory:
         self._executed.clear()
 
     def next_action(self) -> np.ndarray:
-        self._executed.append(self.queue.popleft())
-        self.step += 1
-        return self._executed[-1]
+        self.took([action := self.queue.popleft()])
+        return action
+
+    def took(self, actions: Sequence[np.ndarray]) -> None:
+        self._executed.extend(actions)
+        self.step += len(actions)
+
+    def after(self, block: np.ndarray, latent: Tensor) -> "EpisodeMemory":
+        """The episode as it would be if `block` led to `latent`. The two share their stages' state."""
+        ahead = copy.copy(self)
+        ahead._executed = []
+        ahead.took(list(block))
+        ahead.observe(latent, len(self.context), block.size)
+        return ahead

@@ -21,7 +21,7 @@ class Planner:
 
     def __init__(self, model: FrozenModel, actions: ActionStats, settings: Settings) -> None:
         self._model, self._settings = model, settings
-        self._action_dim = len(actions.mean)
+        self._action_dim, self._discrete = len(actions.mean), actions.discrete
         self._mean, self._std, self._low, self._high = (
             torch.tensor(values, dtype=torch.float32, device=model.device).repeat(model.model.action_block)
             for values in (actions.mean, actions.std, actions.low, actions.high)
@@ -41,7 +41,7 @@ class Planner:
             if found.shape[::2] != (len(chunk), len(self._mean)) or found.ndim != 3 or not found.shape[1]:
                 expected = len(chunk), self._settings.horizon, len(self._mean)
                 raise InputError(f"A search must return (B, H, A) = {expected}, got {tuple(found.shape)}.")
-            blocks = found.float().clamp(self._low, self._high)
+            blocks = problem.feasible(found.float())
             plans.update(
                 zip(chunk, blocks[:real].reshape(real, -1, self._action_dim).cpu().numpy(), strict=False)
             )
@@ -93,6 +93,7 @@ class Planner:
             generators=[one.generator for one in episodes[:real]]
             + [torch.Generator() for _ in episodes[real:]],
             memory=[one.search_memory for one in episodes[:real]] + [{} for _ in episodes[real:]],
+            discrete=self._discrete,
         )
 
     def _kind(self, episode: EpisodeMemory) -> tuple[int, bool]:

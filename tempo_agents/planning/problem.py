@@ -31,6 +31,7 @@ class Problem:
         clamp: Whether `score` holds candidates within the bounds.
         generators: A random stream for each env, on the CPU. Row b should draw from `generators[b]` alone.
         memory: A dict for each env, which lasts as long as its episode and its goal.
+        discrete: Whether actions are whole numbers, which `score` and the agent then round to.
     """
 
     context: Tensor
@@ -47,10 +48,15 @@ class Problem:
     clamp: bool
     generators: Sequence[torch.Generator]
     memory: Sequence[dict[str, Any]]
+    discrete: bool = False
+
+    def feasible(self, candidates: Tensor) -> Tensor:
+        """The nearest actions that the env takes."""
+        return (candidates.round() if self.discrete else candidates).clamp(*self.bounds)
 
     def score(self, candidates: Tensor) -> Tensor:
         """The `(B, S)` costs of `(B, S, H, A)` candidates."""
-        candidates = candidates.clamp(*self.bounds) if self.clamp else candidates
+        candidates = self.feasible(candidates) if self.clamp or self.discrete else candidates
         return self.cost(self.rollout(candidates), candidates)
 
 

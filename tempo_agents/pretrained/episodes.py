@@ -46,17 +46,16 @@ class Simulated:
     def describe(self) -> dict[str, Any]:
         """In the hash, the first episode stands for all."""
         name, sample = resolve(self.task).task.name, episodes_digest(self.read(1, 0))
-        return {"task": name, "simulated": True, "action_bounds": self._bounds, "sha256": sample}
+        return {"task": name, "simulated": True, **self._actions, "sha256": sample}
 
     @property
     def action_dim(self) -> int:
-        return len(self._bounds[0])
+        return len(self._actions["action_bounds"][0])
 
     @cached_property
-    def _bounds(self) -> list[Any]:
+    def _actions(self) -> dict[str, Any]:
         with self.simulator() as simulator:
-            space = simulator.action_space
-        return [space.low.tolist(), space.high.tolist()]
+            return simulator.action_record()
 
 
 class Encoded(NamedTuple):

@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 
 from tempo_agents.metric import MetricSettings
 from tempo_agents.metric.learner import OFFLINE_STEPS
@@ -17,9 +18,10 @@ from tempo_agents.prior.training import fit_prior
 from tempo_agents.subgoals.guides import build_guide
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets import Dataset, InputError
-from tempo_datasets.actions import ActionStats
+from tempo_datasets.actions import ActionStats, look_absolute
 from tempo_datasets.errors import require_whole
 from tempo_datasets.formats.arrays import Listed
+from tempo_envs.simulator import bounds_of
 
 logger = logging.getLogger(__name__)
 OTHER_UNITS = 8  # the ratio of two spreads of actions past which they are unlikely to share units
@@ -31,7 +33,7 @@ def fit_offline(
     model: FrozenModel,
     episodes: Dataset | Simulated,
     *,
-    action_space: Box | None = None,
+    action_space: Box | Discrete | None = None,
     kappa: int = 25,
     max_gap: int = 75,
     steps: int = OFFLINE_STEPS,
@@ -62,9 +64,11 @@ def fit_offline(
             "Give the task, the data and the scaler of its training."
         )
     data, (tracks, actions) = episodes.describe(), encode_some(model, episodes, kappa, seed, frames)
-    bounds = data.get("action_bounds") if action_space is None else [action_space.low, action_space.high]
-    action_stats = ActionStats.of(np.concatenate(actions), bounds)
-    if axes and hasattr(model.model, "action_std"):
+    bounds, discrete = data.get("action_bounds"), data.get("discrete", False)
+    if action_space is not None:
+        bounds, discrete = bounds_of(action_space), isinstance(action_space, Discrete)
+    action_stats = ActionStats.of(np.concatenate(actions), bounds, discrete)
+    if axes and hasattr(model.model, "action_std") and not action_stats.discrete:
         _warn_of_other_units(model.model.action_std[:axes].tolist(), action_stats)
     if axes and hasattr(model.model, "search_scale"):
         action_stats = model.model.search_scale(action_stats)
@@ -83,7 +87,10 @@ def fit_offline(
     )
     fit = {"data": data, "episodes": len(tracks), "offline_steps": steps, "online_rounds": 0, "seed": seed}
     fit |= {"frames": frames, "held_out": not isinstance(episodes, Listed)}
-    history, prior = {"task": data.get("task"), "fit": fit}, None
+    history: dict[str, Any] = {"task": data.get("task"), "fit": fit}
+    prior = None
+    if bounds is None and not (action_stats.discrete or "targets_of" in data) and look_absolute(actions):
+        history["absolute_actions"] = True
     if prior_steps is not None and model.can_plan:
         standardised = [(one - action_stats.mean) / action_stats.std for one in actions]
         prior = fit_prior(Hindsight.recorded(tracks, standardised, block), prior_steps, seed, model.device)

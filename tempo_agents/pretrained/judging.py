@@ -1,4 +1,4 @@
-"""The last steps of a fit, which need frames: the decoder, and the verdict on held-out episodes."""
+"""The last steps of a fit, which need frames: the decoder, the calibration, and the held-out verdict."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,6 +8,8 @@ import torch
 from scipy.stats import spearmanr
 from torch import Tensor
 
+from tempo_agents.metric import Track
+from tempo_agents.metric.arrival import radius_of
 from tempo_agents.metric.protocol import distance
 from tempo_agents.pretrained.episodes import Simulated, episodes_of
 from tempo_agents.pretrained.parts import Parts
@@ -15,6 +17,7 @@ from tempo_agents.world_models.decoder import fit_decoder, side_for
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_agents.world_models.verdict import Sample, frames_for, judge_model
 from tempo_datasets import Dataset
+from tempo_datasets.fingerprint import fingerprint_of
 from tempo_datasets.frames import resize
 from tempo_datasets.windows import draw_starts
 
@@ -30,6 +33,19 @@ def with_decoder(
     decoder = fit_decoder(*_pictures(sample, side_for(model.image_size)), steps, seed, model.device)
     record = {"data": source.describe(), "steps": steps, "seed": seed}
     return replace(parts, decoder=decoder, provenance={**parts.provenance, "decoder": record})
+
+
+def with_calibration(parts: Parts, model: FrozenModel, source: Dataset | Simulated) -> Parts:
+    """`parts`, with the fingerprint of its frames, and the radius of `reached` if episodes are held out."""
+    if isinstance(source, Simulated):
+        return parts
+    found: dict[str, Any] = {"fingerprint": parts.provenance.get("fingerprint") or fingerprint_of(source)}
+    held_out = _sample(parts, model, source, "eval", 1)
+    if tracks := [
+        Track(latents, one.frame_stride) for one, latents in zip(*held_out, strict=True) if len(latents) > 1
+    ]:
+        found["goal_radius"] = radius_of(tracks, model.model.action_block)
+    return replace(parts, provenance={**parts.provenance, **found})
 
 
 def judge(parts: Parts, model: FrozenModel, source: Dataset | Simulated) -> dict[str, Any]:

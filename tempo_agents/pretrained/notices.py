@@ -13,6 +13,12 @@ def notices(name: str, size: str, provenance: Mapping[str, Any]) -> Iterator[str
         better = best != name and best in BEST and BEST[best].clearly_better
         hint = f" {best} succeeds more often." if better else ""
         yield f'{name} is a compact model, not the paper\'s: that is size="full".{hint}'
+    if provenance.get("task") == "Reacher" and provenance.get("train") and not provenance.get("fingerprint"):
+        yield (
+            f"{name} is from before Reacher had its checkered floor on every version of MuJoCo. If it was "
+            "trained with MuJoCo 3.12 or later, run it on the plain floor: reacher-stockfloor, which is "
+            "tempo/Reacher-stockfloor-v0."
+        )
     if name not in BEST and (conditions := provenance.get("at_the_floor")):
         yield f"{name} does not beat the random floor on {'; '.join(conditions)}."
     yield from (f"{name}: {problem}" for problem in problems(provenance.get("verdict", {})))

@@ -80,7 +80,7 @@ class GuidedSearch:
         blocks, path = [], []
         for mode, within in zip(gumbel.flatten(0, 1).unbind(1), normal.flatten(0, 1).unbind(1), strict=True):
             drawn = self._network(context[:, -1], before, last, goal).draw(mode, within)
-            blocks.append(block := (drawn * problem.std + problem.mean).clamp(*problem.bounds))
+            blocks.append(block := problem.feasible(drawn * problem.std + problem.mean))
             path.append(problem.rollout(block[:, None, None], context, past)[:, 0, 0])
             before, last = context[:, -1], (block - problem.mean) / problem.std
             context = torch.cat([context, path[-1][:, None]], 1)[:, -self._context_length :]
@@ -102,7 +102,7 @@ class GuidedSearch:
             if not refinement:
                 rests = zip(problem.memory, tried[:, -1], strict=True)
                 tried[:, -1] = torch.stack([memory.get("rest", other) for memory, other in rests])
-            tried = tried.clamp(*problem.bounds)
+            tried = problem.feasible(tried)
             costs = torch.cat([costs, _approach_costs(problem, problem.rollout(tried), tried)], 1)
             plans = torch.cat([plans, tried], 1)
         return plans.take_along_dim(costs.argmin(1)[:, None, None, None], dim=1)[:, 0]

@@ -57,29 +57,6 @@ def test_stable_worldmodels_formats(episodes, tmp_path, kind, slack):
     assert assert_holds(path, episodes, slack).widths["pos_agent"] == 2
 
 
-@pytest.mark.parametrize("kind", ["image", "video"])
-def test_lerobot_with_a_camera_key(episodes, tmp_path, kind):
-    lerobot = pytest.importorskip("lerobot.datasets.lerobot_dataset", reason="needs Python 3.12 and lerobot")
-    episodes = recordings.record("tworoom", 2, 12, 64)
-    camera = {"dtype": kind, "shape": (64, 64, 3), "names": ["height", "width", "channels"]}
-    features = {"observation.images.top": camera, "observation.images.wrist": camera}
-    features |= {
-        name: {"dtype": "float32", "shape": (2,), "names": None} for name in ("action", "observation.state")
-    }
-    written = lerobot.LeRobotDataset.create("local/test", 10, features, root=tmp_path / "robot")
-    for one in episodes:
-        for frame, action, state in zip(
-            one.frames, recordings.columns_of(one, last_action=0)["action"], one.states, strict=True
-        ):
-            cameras = {"observation.images.top": 255 - frame, "observation.images.wrist": frame}
-            written.add_frame({**cameras, "action": action, "observation.state": state, "task": "cross"})
-        written.save_episode()
-    written.finalize()
-    with pytest.raises(InputError, match=r"several cameras.*robot#observation.images.top"):
-        open_dataset(tmp_path / "robot")
-    assert_holds(f"{tmp_path}/robot#observation.images.wrist", episodes, 4 * (kind == "video"))
-
-
 def test_minari(episodes, tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     space = spaces.Dict(camera=spaces.Box(0, 255, (32, 32, 3), np.uint8), proprio=spaces.Box(0, 224, (2,)))
@@ -226,7 +203,7 @@ def test_a_published_name_says_its_size_downloads_and_unpacks_once(
         assert main(["download", "--data", f"lewm/{name}"]) == 0
         asked = len(hub.asked)
         assert assert_holds(f"lewm/{name}", episodes).record["published"] == f"lewm/{name}"
-        assert len(hub.asked) == asked and "GB, and unpacks to between 13 and 102 GB" in caplog.text
+        assert len(hub.asked) == asked and "GB and unpacks to" in caplog.text
         with pytest.raises(InputError, match="Could not download the data set lewm/cube"):
             open_dataset("lewm/cube")
     assert [one.name for one in files.files_in(tempo_home) if one.suffix != ".lock"] == [f"lewm-{name}.h5"]

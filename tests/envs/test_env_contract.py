@@ -24,7 +24,13 @@ from tempo_envs.windows import WindowSource
 
 from helpers import replay_expert, window_of
 
-IDS = [env_id for env_id in tempo_envs.env_ids() if resolve(env_id).task in LIGHT_TASKS]
+# The further corruptions do not depend on the task, and test_corruptions.py has their contract.
+IDS = [
+    task.env_id(variant, shift)
+    for task in LIGHT_TASKS
+    for variant in (None, *task.variants)
+    for shift in (None, *task.usual_shifts)
+]
 every_id = pytest.mark.parametrize("env_id", IDS)
 DYNAMICS_SHIFTS = ("doubled_actions", "heavier_arm")
 make = partial(gym.make, render_quality="fast")  # shadows take most of MuJoCo's time
@@ -69,7 +75,7 @@ def test_the_ids():
         "Cube-larger_cube",
         "Scene-camera_tilted",
     ]
-    assert {f"tempo/{name}-v0" for name in names} <= set(IDS)
+    assert {f"tempo/{name}-v0" for name in names} <= set(IDS) <= set(tempo_envs.env_ids())
 
 
 @every_id

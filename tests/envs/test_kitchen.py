@@ -252,7 +252,7 @@ def test_without_robocasa_the_error_has_the_install_of_the_docs(env_id):
 
 @without_robocasa
 def test_without_robocasa_its_table_says_so(in_tmp, capsys):
-    assert main(["reproduce", "table9", "--dry-run"]) == 2
+    assert main(["reproduce", "table9"]) == 2
     assert "`tempo collect --task robocasapickplace` says why" in capsys.readouterr().err
 
 

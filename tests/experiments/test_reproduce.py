@@ -251,7 +251,7 @@ def test_on_slurm_a_pre_empted_job_is_requeued_and_goes_on(in_tmp, monkeypatch):
         ">log 2>&1 &\necho Submitted batch job 7",
         "srun": 'while [[ $1 != *python* ]]; do shift; done; exec "$@"',
         "scontrol": 'echo "$@" > requeued',
-        "sacct": "echo 'JobID|State|NodeList'; echo '7|RUNNING|node'",
+        "squeue": "echo 7",
     }
     for name, text in programs.items():
         (in_tmp / name).write_text(f"#!/bin/bash\n{text}\n")

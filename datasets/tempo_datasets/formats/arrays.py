@@ -32,7 +32,7 @@ from tempo_datasets.home import cache_folder
 class Arrays(FlatDataset):
     """Columns by name: flat with one that marks the episodes, or with an entry for each episode."""
 
-    def __init__(self, columns: Mapping[str, Any]) -> None:
+    def __init__(self, columns: Mapping[str, Any], key: str | None = None) -> None:
         try:
             self._flat = flattened({name: _numpy(one) for name, one in _unnested(columns)})
         except InputError:
@@ -41,14 +41,16 @@ class Arrays(FlatDataset):
             raise InputError(
                 f"Each column must be an array, or a list of one for each episode: {error}"
             ) from error
-        super().__init__(DICT_NAME, "arrays", None)
+        self._key = key
+        super().__init__(DICT_NAME, "arrays", key)
 
     def _columns(self) -> AbstractContextManager[Columns]:
         return nullcontext(self._flat)
 
     def _digest(self) -> str:
         numbers = {name: one for name, one in sorted(self._flat.items()) if one.dtype.kind in "buif"}
-        return digest([list(numbers), arrays_digest(numbers.values())])
+        contents = digest([list(numbers), arrays_digest(numbers.values())])
+        return digest([contents, self._key]) if self._key else contents
 
 
 class NumpyFiles(FlatDataset):
@@ -58,7 +60,7 @@ class NumpyFiles(FlatDataset):
         self._files = sorted((path if path.is_dir() else _unpacked(path)).glob("[!.]*.npy"))
         self._path = path
         if pickled := [
-            one.stem for one in self._files if one.stem in (PIXELS, *ACTION_NAMES) and not _holds_numbers(one)
+            one.stem for one in self._files if one.stem in (PIXELS, *ACTION_NAMES) and not holds_numbers(one)
         ]:
             raise InputError(
                 f"{path} holds {pickled[0]} as a pickle, which is never opened. Join the episodes with "
@@ -68,7 +70,7 @@ class NumpyFiles(FlatDataset):
 
     def _columns(self) -> AbstractContextManager[Columns]:
         return nullcontext(
-            flattened({file.stem: _OnDisk(file) for file in self._files if _holds_numbers(file)})
+            flattened({file.stem: _OnDisk(file) for file in self._files if holds_numbers(file)})
         )
 
     def _digest(self) -> str:
@@ -202,10 +204,15 @@ def flattened(columns: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _holds_numbers(file: Path) -> bool:
+def holds_numbers(file: Path) -> bool:
     """NumPy stores anything else as a pickle, which is never opened."""
     with file.open("rb") as stream:
         return b"'descr': '|O'" not in stream.read(128)
+
+
+def holds_episodes(file: Path) -> bool:
+    """Whether an `.npy` has the axes of frames with an entry for each episode."""
+    return holds_numbers(file) and np.load(file, mmap_mode="r").ndim == 5
 
 
 def _unpacked(path: Path) -> Path:

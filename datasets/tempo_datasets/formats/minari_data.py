@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 
 from tempo_datasets.dataset import ACTION, PIXELS, Dataset, Read
 from tempo_datasets.errors import InputError
@@ -44,9 +44,9 @@ class MinariData(Dataset):
                 f"{data / METADATA} does not list its spaces. Save the data with a newer Minari."
             )
         dataset = self._open()
-        if not isinstance(dataset.action_space, Box):
+        if not isinstance(dataset.action_space, Box | Discrete):
             raise InputError(
-                f"{self.name} has actions of {dataset.action_space}, and only a Box can be planned."
+                f"{self.name} has actions of {dataset.action_space}, and we plan a Box or a Discrete."
             )
         about = dataset.storage.get_episode_metadata(dataset.episode_indices)
         self.lengths = np.array([int(episode["total_steps"]) + 1 for episode in about])

@@ -26,7 +26,11 @@ def frames_column(name: str, shapes: Shapes, key: str | None) -> str | None:
         ranks = {one: (one not in colour, "next_" in one.lower(), "/" in one) for one in found}
         found = [one for one in found if ranks[one] == min(ranks.values())]
         if len(found) > 1:
-            fix = "Keep one" if name == DICT_NAME else f"Name one, as in {name}#{found[0]}"
+            fix = (
+                "Keep one, or name it with columns="
+                if name == DICT_NAME
+                else f"Name one, as in {name}#{found[0]}"
+            )
             raise InputError(f"{name} has several cameras: {', '.join(found)}. {fix}")
     elif key not in found:
         columns = ", ".join(f"{column} {shape}" for column, shape in shapes.items())

@@ -24,7 +24,9 @@ ARCHIVES = {
     "lewm/reacher": ("quentinll/lewm-reacher", "reacher.tar.zst"),
     "lewm/cube": ("quentinll/lewm-cube", "cube_single_expert.tar.zst"),
 }
-UNPACKED_GB = (13, 102)  # the smallest and the largest of the four
+# As their users report them.
+PACKED_GB = {"lewm/pusht": 13.1, "lewm/tworoom": 3.4, "lewm/reacher": 23.8, "lewm/cube": 46.2}
+UNPACKED_GB = {"lewm/pusht": 46.3, "lewm/tworoom": 12.8, "lewm/reacher": 98.9, "lewm/cube": 101.9}
 
 
 def kept_at(name: str) -> Path:
@@ -36,7 +38,7 @@ def download(name: str) -> Path:
     import huggingface_hub as hub
 
     (repo, file), target = ARCHIVES[name], kept_at(name)
-    scratch, free = target.with_suffix(".download"), shutil.disk_usage(target.parent).free
+    scratch = target.with_suffix(".download")
     with made_once(target) as draft:
         if draft is None:
             return target
@@ -45,17 +47,27 @@ def download(name: str) -> Path:
             with answering(
                 url, f"the data set {name}", "fetch that file elsewhere and give its path"
             ) as size:
-                sizes = (
-                    f"{size / 1e9:.1f} GB, and unpacks to between {UNPACKED_GB[0]} and {UNPACKED_GB[1]} GB"
-                )
-                room = f"{target.parent} has {free / 1e9:.0f} GB free"
-                if 2 * size > free:
-                    raise InputError(f"{name} is {sizes}, but {room}. Set TEMPO_HOME to a larger disk.")
-                logger.warning("Downloading %s, which is %s. %s.", name, sizes, room)
+                sizes = _require_room(name, size / 1e9 or PACKED_GB[name], scratch)
+                logger.warning("Downloading %s. %s.", name, sizes)
                 hub.hf_hub_download(repo, file, repo_type="dataset", local_dir=scratch)
+        _require_room(name, (scratch / file).stat().st_size / 1e9, scratch)
         _unpack(scratch / file, draft)
     shutil.rmtree(scratch)
     return target
+
+
+def _require_room(name: str, packed_gb: float, scratch: Path) -> str:
+    """For the archive and the unpacked file together, less what has arrived. Returns the sizes in words."""
+    unpacked_gb = packed_gb * UNPACKED_GB[name] / PACKED_GB[name]
+    arrived_gb = sum(one.stat().st_size for one in scratch.rglob("*") if one.is_file()) / 1e9
+    needed_gb, free_gb = packed_gb + unpacked_gb - arrived_gb, shutil.disk_usage(scratch.parent).free / 1e9
+    sizes = (
+        f"It is {packed_gb:.1f} GB and unpacks to {unpacked_gb:.1f} GB, so it needs {needed_gb:.1f} GB more, "
+        f"and {scratch.parent} has {free_gb:.1f} GB free"
+    )
+    if needed_gb > free_gb:
+        raise InputError(f"{name} does not fit. {sizes}. Make room, or set TEMPO_HOME to a larger disk.")
+    return sizes
 
 
 def unpack_kept(archive: Path) -> Path:

@@ -1,6 +1,5 @@
-"""stable-worldmodel's Lance, folder, video and LeRobot formats, through its own readers."""
+"""stable-worldmodel's Lance, folder and video formats, through its own readers."""
 
-import json
 import warnings
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -8,21 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from tempo_datasets.dataset import ACTION, PIXELS
+from tempo_datasets.dataset import PIXELS
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import folder_digest
 from tempo_datasets.formats.boundaries import Columns
 from tempo_datasets.formats.flat import FlatDataset
 from tempo_datasets.formats.pixels import frames_column
 
-LEROBOT_INFO = "meta/info.json"
 _NO_CLIPS = {"num_steps": 10**9}  # a reader would list every clip of the data set, which we never ask for
-_EXTRAS = {"lerobot": '"lerobot[dataset]", which needs Python 3.12 or later', "video": "decord"}
+_EXTRAS = {"video": "decord"}
 
 
 def format_of(folder: Path) -> str | None:
-    if (folder / LEROBOT_INFO).exists():
-        return "lerobot"
     if folder.suffix == ".lance" or any(folder.glob("*.lance")):
         return "lance"
     if (folder / "ep_len.npz").exists():
@@ -36,7 +32,7 @@ class SwmData(FlatDataset):
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "ale-py not found")
-                self._flat = self._open_lerobot(key) if kind == "lerobot" else self._open(key)
+                self._flat = self._open(key)
         except ImportError as error:
             raise InputError(f"To read {folder}, pip install {_EXTRAS.get(kind, error.name)}.") from error
         super().__init__(str(folder), kind, None)
@@ -58,28 +54,10 @@ class SwmData(FlatDataset):
                 ]
             )
         columns = {name: whole.get_col_data(name) for name in whole.column_names if name not in images}
-        self._camera = self._choose_camera(images, key)
+        self._camera = frames_column(str(self._folder), dict.fromkeys(images, (0, 0, 3)), key)
         if self._camera:
             columns[PIXELS] = _Frames(reader(keys_to_load=[self._camera]), self._camera)
         return {**columns, "ep_len": np.asarray(whole.lengths), "ep_offset": np.asarray(whole.offsets)}
-
-    def _open_lerobot(self, key: str | None) -> Columns:
-        from stable_worldmodel.data.formats.lerobot import LeRobotAdapter
-
-        features = json.loads((self._folder / LEROBOT_INFO).read_bytes())["features"]
-        images = [name for name, one in features.items() if one["dtype"] in ("image", "video")]
-        self._camera = self._choose_camera(images, key)
-        adapter = LeRobotAdapter(
-            "local/folder", self._folder, primary_camera_key=self._camera, keys_to_load=[PIXELS], **_NO_CLIPS
-        )
-        aliases = {ACTION: ACTION, "observation.state": "proprio"}
-        columns = {alias: adapter.get_col_data(alias) for name, alias in aliases.items() if name in features}
-        if self._camera:
-            columns[PIXELS] = _SingleFrames(adapter, self._camera)
-        return {**columns, "ep_len": adapter.lengths}
-
-    def _choose_camera(self, images: list[str], key: str | None) -> str | None:
-        return frames_column(str(self._folder), dict.fromkeys(images, (0, 0, 3)), key)
 
     def _columns(self) -> AbstractContextManager[Columns]:
         return nullcontext(self._flat)
@@ -102,13 +80,3 @@ class _Frames:
         self._reader.frameskip = rows.step or 1
         (steps,) = self._reader.load_chunk([episode], [int(rows.start) - start], [int(rows.stop) - start])
         return steps[self._camera].numpy()
-
-
-class _SingleFrames(_Frames):
-    """The adapter would build a whole LeRobotDataset for each length of episode, and keep them all."""
-
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        frames = self._reader.dataset
-        return np.stack(
-            [frames[row][self._camera].numpy() for row in range(rows.start, rows.stop, rows.step or 1)]
-        )

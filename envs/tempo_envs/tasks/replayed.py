@@ -8,14 +8,16 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from tempo_datasets.errors import InputError, require_between, require_choice
+from tempo_datasets.actions import MOST_CHOICES
+from tempo_datasets.errors import InputError, require_at_most, require_between, require_choice
 from tempo_datasets.frames import as_frames
 from tempo_envs.graphics import prepare_graphics
-from tempo_envs.simulator import Simulator, Snapshot
+from tempo_envs.simulator import Simulator, Snapshot, random_action
 
 Success = Callable[[Any, Any], bool]
 Change = Callable[[Any, float], object]
 Policy = Callable[[Any, np.random.Generator], np.ndarray]
+NEAR, EPISODE_STEPS = 0.05, 100
 
 
 class Replayed(Simulator):
@@ -25,14 +27,15 @@ class Replayed(Simulator):
         self,
         name: str,
         make: Callable[[], gym.Env],
-        success: Success,
+        success: Success | None,
         policy: Policy | None,
         steps: int,
         shifts: Mapping[str, Change],
+        own_limit: bool = False,
         **view: Any,
     ) -> None:
         super().__init__(**view)
-        self.name, self.episode_steps = name, steps
+        self.name, self.episode_steps, self._own_limit = name, steps, own_limit
         self._make, self._success, self._policy, self._shifts = make, success, policy, shifts
         if find_spec("mujoco"):
             prepare_graphics()
@@ -41,9 +44,15 @@ class Replayed(Simulator):
     def _open(self) -> None:
         self._env, self._changed = self._make(), False
         space = self._env.action_space
-        if not (isinstance(space, gym.spaces.Box) and len(space.shape) == 1 and space.is_bounded()):
-            raise InputError(f"{self.name} needs a bounded, one-axis Box of actions, but has {space}.")
-        self.action_space = gym.spaces.Box(space.low.astype(np.float32), space.high.astype(np.float32))
+        if isinstance(space, gym.spaces.Discrete):
+            require_at_most(MOST_CHOICES, **{f"The number of actions of {self.name}": int(space.n)})
+            self.action_space = gym.spaces.Discrete(space.n, start=space.start)
+        elif isinstance(space, gym.spaces.Box) and len(space.shape) == 1 and space.is_bounded():
+            self.action_space = gym.spaces.Box(space.low.astype(np.float32), space.high.astype(np.float32))
+        else:
+            raise InputError(
+                f"{self.name} needs Discrete actions or a bounded, one-axis Box of actions, but has {space}."
+            )
         if self._env.render_mode != "rgb_array":
             raise InputError(f'{self.name} must be made with render_mode="rgb_array".')
         # Gymnasium aims a MuJoCo camera at the first state that it draws, so every copy draws the same one.
@@ -73,8 +82,11 @@ class Replayed(Simulator):
         return {shift: severity}
 
     def advance(self, action: np.ndarray) -> bool:
-        self._observation, _, terminated, truncated, _ = self._env.step(action.copy())
-        return bool(terminated or truncated)
+        self._observation, _, terminated, truncated, _ = self._env.step(
+            int(action.item()) if self.discrete else action.copy()
+        )
+        # A time limit that could not be taken off counts the replayed steps too, so the budget replaces it.
+        return bool(terminated or (truncated and not self._own_limit))
 
     def restore(self, snapshot: Snapshot) -> bool:
         self._replay(snapshot.seed, snapshot.actions)
@@ -94,12 +106,21 @@ class Replayed(Simulator):
 
     def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:
         space = self._env.observation_space
+        if self._success is None:
+            return bool((np.abs(state.astype(float) - goal_state) <= _tolerances(space)).all())
         return bool(self._success(*(gym.spaces.unflatten(space, flat) for flat in (state, goal_state))))
 
     def expert_action(self, rng: np.random.Generator) -> np.ndarray:
         if self._policy is None:
-            return rng.uniform(self.action_space.low, self.action_space.high)
+            return random_action(self.action_space, rng)
         return self._policy(self._observation, rng)
 
     def close(self) -> None:
         self._env.close()
+
+
+def _tolerances(space: gym.Space) -> np.ndarray:
+    """For an env with no success rule: a twentieth of each value's range, or 0.05 where it has no bounds."""
+    flat: Any = gym.spaces.flatten_space(space)
+    ranges = flat.high.astype(float) - flat.low
+    return NEAR * np.where(ranges < np.finfo(np.float32).max, ranges, 1)

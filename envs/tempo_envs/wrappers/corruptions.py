@@ -1,4 +1,4 @@
-"""Changes to the camera image that leave the physics alone."""
+"""Changes to the camera image that leave the physics alone: what all share, and the paper's two."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from tempo_datasets.errors import InputError, require_between
 
 CHANNELS = (1, 3)
+SIDE = 224  # sizes in pixels are for a frame of this height, and in proportion for others
 _JITTER_STREAM = 3
 
 
@@ -22,7 +23,7 @@ class Corruption(gym.Wrapper, gym.utils.RecordConstructorArgs, ABC):
     max_severity: float
 
     def __init__(self, env: gym.Env, severity: float = 1.0, shift_goal: bool = False) -> None:
-        require_between(0, self.max_severity, severity=severity)
+        require_between(0, self.max_severity, **{f"{type(self).__name__}'s severity": severity})
         gym.utils.RecordConstructorArgs.__init__(self, severity=severity, shift_goal=shift_goal)
         gym.Wrapper.__init__(self, env)
         self.severity, self._shift_goal = severity, shift_goal
@@ -36,6 +37,7 @@ class Corruption(gym.Wrapper, gym.utils.RecordConstructorArgs, ABC):
         if not shift_goal and "desired_goal" in self._images:
             self._images.remove("desired_goal")
         self._latest: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self._steps = self._frame_step = 0  # taken so far, and when the present frame was drawn
 
     @abstractmethod
     def corrupt(self, frame: np.ndarray) -> np.ndarray: ...
@@ -43,17 +45,32 @@ class Corruption(gym.Wrapper, gym.utils.RecordConstructorArgs, ABC):
     def begin_episode(self, info: dict[str, Any]) -> None:
         """Draw whatever stays fixed for an episode."""
 
+    def window_in(self, info: dict[str, Any]) -> int:
+        """What an episode's draws are seeded by: its window's index, or else a number of the env's."""
+        return info["window"] if "window" in info else int(self.np_random.integers(2**31))
+
+    @property
+    def _stride(self) -> int:
+        return getattr(self.unwrapped, "frame_stride", 1)
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         frame, info = self.env.reset(seed=seed, options=options)
         self.begin_episode(info)
         self._latest.clear()
+        self._steps = self._frame_step = 0
         return self._observed(frame), self._with_goal(info)
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
-        frame, reward, terminated, truncated, info = self.env.step(action)
+        frame, reward, terminated, truncated, info = self._step_inside(action)
+        self._steps += 1
+        if terminated or truncated or self._steps % self._stride == 0:
+            self._frame_step = self._steps
         return self._observed(frame), reward, terminated, truncated, self._with_goal(info)
+
+    def _step_inside(self, action: np.ndarray) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        return self.env.step(action)
 
     def render(self) -> Any:
         frame = self.env.render()
@@ -97,7 +114,7 @@ class Blur(Corruption):
     max_severity = 20.0
 
     def corrupt(self, frame: np.ndarray) -> np.ndarray:
-        sigma = 2.0 * self.severity * frame.shape[0] / 224
+        sigma = 2.0 * self.severity * frame.shape[0] / SIDE
         kernel = 2 * int(np.ceil(3 * sigma)) + 1
         return cv2.GaussianBlur(frame, (kernel, kernel), sigma)
 
@@ -111,8 +128,8 @@ class ColourJitter(Corruption):
     max_severity = 5.0
 
     def begin_episode(self, info: dict[str, Any]) -> None:
-        episode = info["window"] if "window" in info else int(self.np_random.integers(2**31))
-        draws = self.severity * np.random.default_rng([_JITTER_STREAM, episode]).uniform(-1, 1, size=4)
+        rng = np.random.default_rng([_JITTER_STREAM, self.window_in(info)])
+        draws = self.severity * rng.uniform(-1, 1, size=4)
         self.brightness, self.contrast, self.saturation = (1 + 0.2 * draws[:3]).tolist()
         self.hue = 0.05 * float(draws[3])
 
@@ -123,6 +140,3 @@ class ColourJitter(Corruption):
         hsv[..., 0] = (hsv[..., 0] + 360 * self.hue) % 360
         hsv[..., 1] = (hsv[..., 1] * self.saturation).clip(0, 1)
         return (cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB) * 255).round().astype(np.uint8)
-
-
-CORRUPTIONS: dict[str, type[Corruption]] = {"blur": Blur, "colour_jitter": ColourJitter}

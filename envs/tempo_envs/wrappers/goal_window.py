@@ -7,16 +7,21 @@ import gymnasium as gym
 import numpy as np
 
 from tempo_datasets import Source
-from tempo_datasets.errors import require_at_most, require_choice, require_whole
+from tempo_datasets.errors import InputError, require_at_most, require_choice, require_whole
 from tempo_datasets.splits import SPLITS
-from tempo_envs.simulator import Window, simulator_of
+from tempo_envs.simulator import Simulator, Window, simulator_of
+from tempo_envs.tasks.replayed import EPISODE_STEPS, Policy, Replayed, Success
 from tempo_envs.windows import WindowSource
 
 MAX_BUDGET = 1_000_000
 
 
 class GoalWindow(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """Gives a simulator a goal frame, success and a budget. `reset(seed=s)` picks window `s`."""
+    """Gives a task a goal frame, success and a budget. `reset(seed=s)` picks window `s`.
+
+    Any other env that `register_task` takes is first made a task, with `success` and `policy` as there. Its
+    observations are then its renders.
+    """
 
     def __init__(
         self,
@@ -28,6 +33,9 @@ class GoalWindow(gym.Wrapper, gym.utils.RecordConstructorArgs):
         skip_solved: bool = False,
         shift_goal: bool = False,
         variant: str | None = None,
+        *,
+        success: Success | None = None,
+        policy: Policy | None = None,
     ) -> None:
         require_whole(1, goal_offset=goal_offset)
         self.budget = 2 * goal_offset if budget is None else budget
@@ -43,8 +51,14 @@ class GoalWindow(gym.Wrapper, gym.utils.RecordConstructorArgs):
             skip_solved=skip_solved,
             shift_goal=shift_goal,
             variant=variant,
+            success=success,
+            policy=policy,
             _disable_deepcopy=True,  # of arrays of frames
         )
+        if not isinstance(env.unwrapped, Simulator):
+            env = _as_task(env, success, policy)
+        elif success or policy:
+            raise InputError("A task has its own success rule and policy. Leave out success= and policy=.")
         gym.Wrapper.__init__(self, env)
         self._simulator = simulator_of(env)
         self._windows = WindowSource(self._simulator, goal_offset, split, dataset, variant, skip_solved)
@@ -96,3 +110,9 @@ class GoalWindow(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def _require_reset(self) -> None:
         if self._index is None:
             raise gym.error.ResetNeeded("Call reset() first: it picks the window.")
+
+
+def _as_task(env: gym.Env, success: Success | None, policy: Policy | None) -> Simulator:
+    name = env.spec.name if env.spec else type(env.unwrapped).__name__
+    steps = (env.spec and env.spec.max_episode_steps) or EPISODE_STEPS
+    return Replayed(name, lambda: env, success, policy, steps, {}, own_limit=True)

@@ -13,6 +13,7 @@ from tempo_agents.experiments.diagnostics.probes import Figures, rank_correlatio
 from tempo_agents.experiments.rollouts import roll_out
 from tempo_agents.planning import Settings
 from tempo_envs.batch import EnvBatch
+from tempo_envs.simulator import bounds_of
 
 TOP = 5
 COSTS = ("latent", "temporal")
@@ -40,8 +41,8 @@ def run_trial(agent: TempoAgent, envs: EnvBatch, window: int, candidates: int, i
     flat.with_settings(cost=noted, weight=Settings.weight, iterations=iteration).plan(start.frame, start.goal)
     with torch.no_grad():
         latent, temporal = (torch.as_tensor(one.cost(*scored))[0].tolist() for one in (flat, agent))
-    space = envs.action_space
-    plans = scored[1][0].reshape(len(latent), -1, *space.shape).cpu().numpy().clip(space.low, space.high)
+    low, high = bounds_of(envs.action_space)
+    plans = scored[1][0].reshape(len(latent), -1, len(low)).cpu().numpy().clip(low, high)
     executor = _PlanThenPursue(flat, plans)
     rollouts = roll_out(executor, envs, [window] * len(plans))
     realised = (flat.encode(executor.plan_ends) - scored[2]).norm(dim=1).tolist()

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tempo_agents.experiments.recording import SIDE
+from tempo_agents.experiments.reporting import severity
 from tempo_agents.experiments.reporting.films import MOST_BYTES, Place
 from tempo_agents.experiments.results import Results
 from tempo_agents.experiments.tables import without_empty_columns
+from tempo_envs.task import AND
 
 PAGE = "report.html"
 _TEMPLATES = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
@@ -24,6 +26,7 @@ _REPLACED_FLAGS = (
     "--offset",
     "--shift",
     "--shifted-only",
+    "--severity",
 )
 
 
@@ -82,6 +85,9 @@ def write_results_page(results: Results, folder: Path, films: Mapping[Place, Map
             }
         )
     blocks = [Block(title, table) for title, table in results.tables()]
+    if curves := severity.severity_curves(results):
+        severity.plot_severity(curves, folder / severity.PICTURE)
+        blocks.insert(0, Block("Success against severity", picture=severity.PICTURE, text=severity.LEGEND))
     blocks.append(Block("Success over time", picture="curves.png", text=Results.LEGEND))
     after = [Block("Departures from the paper", items=results.record["departures"])]
     title = "; ".join(dict.fromkeys(one["settings"]["task"] for one in results.conditions))
@@ -93,6 +99,7 @@ def replay_of(command: str | None, condition: Mapping[str, Any]) -> list[str]:
     settings = condition["settings"]
     if command is None:
         names = ["goal_offset", "budget", "skip_solved", "split", "image_size", "render_quality"]
+        names += ["shift"] * (AND in (settings["shift"] or ""))
         names += ["severity", "shift_goal"] * bool(settings["shift"])
         keywords = "".join(f", {name}={settings[name]!r}" for name in names if settings[name] is not None)
         return [
@@ -118,6 +125,8 @@ def replay_of(command: str | None, condition: Mapping[str, Any]) -> list[str]:
         ]
     if settings["goal_offset"] and words[1] != "demo":
         kept += ["--offset", str(settings["goal_offset"])]
+    if settings["severity"] not in (None, 1):
+        kept += ["--severity", str(settings["severity"])]
     if words[1] == "shifts":
         kept += ["--shift", settings["shift"], "--shifted-only"] if settings["shift"] else ["--shift", "blur"]
     return [f"{shlex.join(kept)} --windows 1 --first-window ", ""]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
-from torch.utils.tensorboard import SummaryWriter
+from tempo_agents.board import Board
 
 from tempo_agents.experiments.floors import DO_NOTHING, RANDOM
 from tempo_agents.experiments.results import RESULTS, Results
@@ -59,7 +59,7 @@ def write_reports(results: Results, folder: Path) -> None:
         ],
     )
     _plot_curves(results, folder / "curves.png")
-    with SummaryWriter(folder / "tensorboard") as board:
+    with Board(folder / "tensorboard") as board:
         for condition in results.conditions:
             for arm in condition["outcomes"]:
                 for step, rate in enumerate(success_over_time(condition, arm)):

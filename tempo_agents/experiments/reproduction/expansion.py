@@ -12,6 +12,7 @@ from tempo_agents.experiments.floors import FLOORS
 from tempo_agents.experiments.reproduction.cells import Cell, Input
 from tempo_agents.experiments.reproduction.paper import ALONE, EPISODES, PROBES, Line
 from tempo_agents.experiments.reproduction.protocol import Protocol
+from tempo_agents.experiments.reproduction.simulators import why_missing
 from tempo_agents.planning.settings import SearchSettings
 from tempo_agents.pretrained.names import NAMES, TASKS, WEIGHTS
 from tempo_agents.pretrained.recipes import collection_for, recipe_for
@@ -42,8 +43,9 @@ class _Arm(NamedTuple):
 
 
 class Expansion:
-    def __init__(self, protocol: Protocol) -> None:
-        self._protocol, self._full = protocol, protocol.size == "full"
+    def __init__(self, protocol: Protocol, listing: bool = False) -> None:
+        """For a `listing`, RoboCasa has its cells even where it is not installed."""
+        self._protocol, self._full, self._listing = protocol, protocol.size == "full", listing
         for task in protocol.tasks:
             require_choice("task", task, TASKS)
         self._arms = [_arm(text, protocol.arm_version) for text in protocol.arm]
@@ -109,7 +111,7 @@ class Expansion:
             yield Entry(unpublished._replace(measure=arm.name), arm.name, cells)
 
     def _absence(self, line: Line) -> str:
-        if resolve(line.plain_task).task.heavy and not _installed(line.plain_task):
+        if not self._listing and resolve(line.plain_task).task.heavy and why_missing(line.plain_task):
             return f"RoboCasa does not run here, and `tempo collect --task {line.plain_task}` says why"
         shipped = f"{line.objective}/{line.plain_task}" in NAMES and not (line.epochs or line.trained_on)
         return "no such agent ships, so leave out --quick" if self._protocol.quick and not shipped else ""
@@ -224,14 +226,6 @@ class Expansion:
 
 def _label(agent: Cell | Input | str) -> str:
     return agent.label if isinstance(agent, Cell) else agent.text if isinstance(agent, Input) else agent
-
-
-def _installed(task: str) -> bool:
-    try:
-        resolve(task).task.make_simulator().close()
-    except InputError:
-        return False
-    return True
 
 
 @cache

@@ -1,11 +1,14 @@
 """Running cells through submitit, on this machine or on Slurm. The store alone says which are finished."""
 
 import logging
+import math
 import os
 import shutil
+import subprocess
 import time
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -17,12 +20,15 @@ from tqdm import tqdm
 
 from tempo_agents.experiments.reproduction.cells import Cell
 from tempo_datasets.errors import InputError, require_whole
-from tempo_datasets.files import atomic
+from tempo_datasets.files import atomic, in_words
 from tempo_envs.registry import resolve
 from tempo_envs.workers import default_workers
 
 logger = logging.getLogger(__name__)
 POLL_SECONDS, SLURM_JOBS, MOST_REQUEUES, YEAR_MINUTES = 0.2, 100, 30, 525_600
+QUEUE_SECONDS = 10  # between two questions to Slurm
+NFS_SECONDS = 90  # by default it remembers for up to 60 that a name was missing
+_FINDS_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS")
 Runner = Callable[[list[str]], None]
 
 
@@ -67,25 +73,57 @@ class Job(submitit.helpers.Checkpointable):
     out: Path
     notes: Path
     gpu: str | None = None
+    inputs: tuple[Path, ...] = ()  # other cells' outputs
 
     def __call__(self) -> None:
         if self.gpu is not None:
             os.environ["CUDA_VISIBLE_DEVICES"] = self.gpu
+        until = time.monotonic() + NFS_SECONDS
+        while not all(map(_shows, self.inputs)) and time.monotonic() < until:
+            time.sleep(POLL_SECONDS)
         with FileLock(self.notes / "lock"):  # a killed sweep's job may still be at this cell
             try:
-                if not self.out.exists():
+                if not _shows(self.out):
                     self.run(self.argv)
             except Exception as error:
                 known = isinstance(error, InputError | OSError)
                 if not known:
                     traceback.print_exc()
-                _write(self.notes / "error", str(error) if known else repr(error))
+                _write(self.notes / "error", in_words(error) if known else repr(error))
+
+
+class Queue:
+    """The user's jobs that Slurm has not finished with, in whatever state.
+
+    submitit asks the accounting database, which a small cluster lacks, and takes a suspended job for done.
+    """
+
+    def __init__(self) -> None:
+        self._ids: set[str] | None = None
+        self._asked = -math.inf
+
+    def add(self, job_id: str) -> None:
+        if self._ids is not None:
+            self._ids.add(job_id)
+
+    def holds(self, job_id: str) -> bool:
+        """While Slurm does not answer, it is taken to."""
+        if time.monotonic() - self._asked >= QUEUE_SECONDS:
+            command = ["squeue", "--all", "--noheader", "--format=%i", f"--user={os.getuid()}"]
+            # SQUEUE_STATES and the like would hide jobs.
+            plain = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+            answer = subprocess.run(command, env=plain, capture_output=True, text=True, check=False)
+            if answer.returncode:
+                logger.warning("Waiting for Slurm, which does not answer: %s", answer.stderr.strip())
+            self._ids = None if answer.returncode else set(answer.stdout.split())
+            self._asked = time.monotonic()
+        return self._ids is None or job_id in self._ids
 
 
 class Sweep:
     def __init__(self, store: Path, cluster: Cluster, run: Runner, full_size: bool) -> None:
         self._store, self._cluster, self._run, self._full_size = store.resolve(), cluster, run, full_size
-        if cluster.where == "slurm" and not (shutil.which("sbatch") and shutil.which("srun")):
+        if cluster.where == "slurm" and not all(map(shutil.which, ("sbatch", "srun", "squeue"))):
             raise InputError(
                 "There is no sbatch here. Run on a login node of the cluster, or leave out --where."
             )
@@ -98,6 +136,8 @@ class Sweep:
         usual = {"local": len(self._gpus) or default_workers(), "slurm": SLURM_JOBS, "inline": 1}[
             cluster.where
         ]
+        self._queue = Queue()
+        self._ended: dict[str, float] = {}
         self._slots = cluster.jobs or usual
         self._cores = (
             cluster.cpus if cluster.where == "slurm" else max(1, (os.cpu_count() or 1) // self._slots)
@@ -111,7 +151,7 @@ class Sweep:
             try:
                 while waiting or running:
                     for slot, (cell, job) in list(running.items()):
-                        if job is None or (job.done() and job.state != "SUSPENDED"):
+                        if self._is_over(cell, job):
                             del running[slot]
                             failed |= self._failure(cell)
                             bar.update()
@@ -135,14 +175,22 @@ class Sweep:
     def _notes(self, cell: Cell) -> Path:
         return self._store / "logs" / cell.name
 
+    def _is_over(self, cell: Cell, job: Any) -> bool:
+        if self._cluster.where != "slurm":
+            return job is None or job.done()
+        if not job.paths.result_pickle.exists() and self._queue.holds(job.job_id):
+            return False
+        waited = time.monotonic() - self._ended.setdefault(job.job_id, time.monotonic())
+        return _shows(cell.path(self._store)) or _shows(self._notes(cell) / "error") or waited >= NFS_SECONDS
+
     def _start(self, cell: Cell, slot: int) -> Any:
         cluster, notes = self._cluster, self._notes(cell)
         notes.mkdir(parents=True, exist_ok=True)
         (notes / "error").unlink(missing_ok=True)
         gpu = self._gpus[slot % len(self._gpus)] if self._gpus else None
-        job = Job(
-            self._run, cell.argv(self._store) + self._hardware(cell), cell.path(self._store), notes, gpu
-        )
+        argv = cell.argv(self._store) + self._hardware(cell)
+        inputs = tuple(one.path(self._store) for one in cell.needs)
+        job = Job(self._run, argv, cell.path(self._store), notes, gpu, inputs)
         if cluster.where == "inline":
             return job()
         if cluster.where == "local":
@@ -151,8 +199,7 @@ class Sweep:
             return local.submit(job)
         if (notes / "job").exists():  # a stopped sweep has left it with Slurm
             earlier: Any = submitit.SlurmJob(notes, (notes / "job").read_text(encoding="utf-8"))
-            waits = not earlier.done(force_check=True) or earlier.state == "SUSPENDED"
-            if waits and earlier.state != "UNKNOWN":
+            if not earlier.paths.result_pickle.exists() and self._queue.holds(earlier.job_id):
                 return earlier
         slurm = submitit.AutoExecutor(notes, "slurm", slurm_max_num_timeout=MOST_REQUEUES)
         slurm.update_parameters(
@@ -165,13 +212,16 @@ class Sweep:
             slurm_account=cluster.account,
             slurm_additional_parameters={"requeue": True},
         )
+        whereabouts = {name: os.environ[name] for name in _FINDS_SLURM if name in os.environ}
         try:
             with submitit.helpers.clean_env():  # or a job would inherit the variables of one that submits it
+                os.environ.update(whereabouts)
                 submitted = slurm.submit(job)
         except submitit.core.utils.FailedJobError as error:
             raise InputError(
                 f"Slurm refused the job: {str(error).strip()} Check --partition, --account and --time."
             ) from error
+        self._queue.add(submitted.job_id)
         _write(notes / "job", submitted.job_id)
         return submitted
 
@@ -206,6 +256,13 @@ class Sweep:
             )
         for job in jobs if self._cluster.where == "local" else ():
             job.cancel()
+
+
+def _shows(path: Path) -> bool:
+    """Whether it exists. Opening its folder first makes NFS check what it remembers."""
+    with suppress(OSError):
+        os.scandir(path.parent).close()
+    return path.exists()
 
 
 def _write(path: Path, text: str) -> None:

@@ -7,6 +7,16 @@ from tempo_agents.world_models.compact.config import CompactConfig
 from tempo_agents.world_models.layers import mlp
 
 
+def latent_head(config: CompactConfig, features: int) -> nn.Sequential:
+    """As in LeWM's projector: without the batch norm, fresh latents are so alike that they collapse."""
+    return nn.Sequential(
+        nn.Linear(features, config.hidden),
+        nn.BatchNorm1d(config.hidden),
+        nn.SiLU(),
+        mlp(config.hidden, config.hidden, config.latent_dim)[2:],
+    )
+
+
 class KeypointEncoder(nn.Module):
     """Two convolutions, and the place of each heatmap's peak. It reads where things are, and nothing else."""
 
@@ -14,7 +24,7 @@ class KeypointEncoder(nn.Module):
     scenery: Tensor | None
     values_a_keypoint = 2
 
-    def __init__(self, config: CompactConfig) -> None:
+    def __init__(self, config: CompactConfig, with_head: bool = True) -> None:
         super().__init__()
         self.noise = 0.0  # on the keypoints, while training
         self.heatmaps, side = self._heatmaps(config)
@@ -22,24 +32,22 @@ class KeypointEncoder(nn.Module):
         self.register_buffer("scenery", torch.zeros(size, size, 3) if config.subtract_scenery else None)
         axis = torch.linspace(-1, 1, side)
         self.register_buffer("grid", torch.cartesian_prod(axis, axis), persistent=False)
-        # As in LeWM's projector: without the batch norm, fresh latents are so alike that they collapse.
-        self.head = nn.Sequential(
-            nn.Linear(self.values_a_keypoint * config.keypoints, config.hidden),
-            nn.BatchNorm1d(config.hidden),
-            nn.SiLU(),
-            mlp(config.hidden, config.hidden, config.latent_dim)[2:],
-        )
+        if with_head:
+            self.head = latent_head(config, self.values_a_keypoint * config.keypoints)
 
     def forward(self, frames: Tensor) -> Tensor:
+        return self.head(self.features(frames, self.noise))
+
+    def features(self, frames: Tensor, noise: float) -> Tensor:
         pixels = (frames.float() if self.scenery is None else frames - self.scenery).permute(0, 3, 1, 2)
         pixels = pixels - pixels.mean((1, 2, 3), keepdim=True)
         pixels = pixels / (pixels.square().mean((1, 2, 3), keepdim=True).sqrt() + 1)
         heat = self.heatmaps(pixels).flatten(2)
         attention = heat.softmax(-1)
         keypoints = (attention @ self.grid).flatten(1)
-        if self.training and self.noise:
-            keypoints = keypoints + self.noise * torch.randn_like(keypoints)
-        return self.head(self._features(keypoints, heat, attention))
+        if self.training and noise:
+            keypoints = keypoints + noise * torch.randn_like(keypoints)
+        return self._features(keypoints, heat, attention)
 
     def _heatmaps(self, config: CompactConfig) -> tuple[nn.Sequential, int]:
         """The convolutions, and the side of what they give."""

@@ -1,10 +1,13 @@
 """A world model small enough to train on two CPU cores."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from tempo_agents.world_models.compact.config import CompactConfig
 from tempo_agents.world_models.compact.encoders import ENCODERS
+from tempo_agents.world_models.compact.tiled import TiledEncoder
 from tempo_agents.world_models.layers import ActionHead, mlp
 from tempo_agents.world_models.protocol import shrunk
 from tempo_agents.world_models.scaled import ScaledModel
@@ -18,8 +21,9 @@ class CompactWorldModel(ScaledModel):
     def __init__(self, config: CompactConfig) -> None:
         super().__init__(config.action_dim, config.action_block, config.context_length)
         self.config, self.image_size = config, config.image_size
-        block_width = config.action_block * config.action_dim
-        self.encoder = ENCODERS[config.encoder](config)
+        block_width = config.action_block * config.action_dim * (config.choices or 1)
+        self.tiled = config.cameras > 1 or config.proprio > 0
+        self.encoder: Any = TiledEncoder(config) if self.tiled else ENCODERS[config.encoder](config)
         self.predictor = mlp(
             config.context_length * (config.latent_dim + block_width),
             config.predictor_width,
@@ -30,7 +34,16 @@ class CompactWorldModel(ScaledModel):
 
     def adaptable(self) -> tuple[list[Tensor], float]:
         """The weights that `adapt` tunes, and their rate: a shift changes how keypoints are found."""
-        return list(self.encoder.heatmaps.parameters()), KEYPOINT_RATE
+        cameras = self.encoder.cameras if self.tiled else [self.encoder]
+        return [weight for camera in cameras for weight in camera.heatmaps.parameters()], KEYPOINT_RATE
+
+    def standardise(self, blocks: Tensor) -> Tensor:
+        """Action blocks as the predictor reads them. Choices have no order, so they are one-hot."""
+        scaled = super().standardise(blocks)
+        if not self.config.choices:
+            return scaled
+        options = torch.arange(self.config.choices, device=blocks.device)
+        return (scaled.round()[..., None] == options).flatten(-2).float() - 1 / self.config.choices
 
     def encode(self, frames: Tensor) -> Tensor:
         size = self.config.image_size

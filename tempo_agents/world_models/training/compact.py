@@ -1,7 +1,7 @@
 """Training a compact world model from frames and actions."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +21,14 @@ from tempo_agents.world_models.training.optimisation import (
     write_trained,
 )
 from tempo_agents.world_models.training.stages import joint_stage, rollout_stage
-from tempo_datasets import Source, open_dataset
+from tempo_datasets import Dataset, Source, open_dataset
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.dataset import ACTION, PIXELS
 from tempo_datasets.files import PathLike, require_free, resumable
+from tempo_datasets.sensors import Sensors
 from tempo_datasets.source import LATENTS
 
-SCENERY_FRAMES = 1000
+SCENERY_FRAMES, KIND_EPISODES = 1000, 1000
 
 
 def train_world_model(
@@ -45,15 +46,7 @@ def train_world_model(
     file = open_dataset(dataset)
     file.require(PIXELS, ACTION)
     train = file.indices("train")
-    config = CompactConfig(
-        action_dim=file.action_dim,
-        image_size=recipe.model_image_size,
-        predictor_width=recipe.predictor_width,
-        subtract_scenery=recipe.subtract_scenery,
-        encoder=recipe.encoder,
-        keypoints=CompactConfig.keypoints * (2 if recipe.encoder == "deep" else 1),
-        action_head=recipe.action_head,
-    )
+    config, stated = config_for(file, recipe), _stated_actions(file)
     record = {"data": file.describe(), "episodes": len(train), **asdict(recipe)}
     record["loss_weights"] = recipe.loss_weights
 
@@ -70,10 +63,11 @@ def train_world_model(
         clips.starts(config.context_length)  # episodes that are too short fail here
         torch.manual_seed(recipe.seed)
         model, actions = CompactWorldModel(config), ActionStats.of(clips.actions)
+        if stated.discrete:  # which makes a standardised action the place of its choice
+            actions = replace(stated, mean=stated.low, std=[1.0] * file.action_dim)
         model.set_scaler(actions.mean, actions.std)
-        if model.encoder.scenery is not None:
-            spaced = clips.frames[:: max(1, len(clips.frames) // SCENERY_FRAMES)]
-            model.encoder.scenery.copy_(spaced.median(0).values)
+        if recipe.subtract_scenery:
+            _set_scenery(model, clips.frames[:: max(1, len(clips.frames) // SCENERY_FRAMES)])
         optimise(model, joint_stage(model.to(on), clips, recipe), recipe, work)
         if recipe.rollout_steps:
             optimise(model, rollout_stage(model, clips, recipe), recipe, work)
@@ -84,3 +78,32 @@ def train_world_model(
         warn_if_collapsed(record["latent_spread"], recipe.steps)
         write_trained(model, file, {**record, **(provenance or {})}, out, work, overwrite)
     return model
+
+
+def config_for(file: Dataset, recipe: Recipe) -> CompactConfig:
+    """The sizes of the model that a recipe gives for a data set."""
+    sensors = Sensors(**file.record.get("sensors", {"cameras": {PIXELS: []}, "proprio": {}}))
+    return CompactConfig(
+        action_dim=file.action_dim,
+        image_size=recipe.model_image_size * sensors.across,
+        predictor_width=recipe.predictor_width,
+        subtract_scenery=recipe.subtract_scenery,
+        encoder=recipe.encoder,
+        keypoints=CompactConfig.keypoints * (2 if recipe.encoder == "deep" else 1),
+        action_head=recipe.action_head,
+        choices=_stated_actions(file).choices,
+        cameras=len(sensors.cameras),
+        proprio=sensors.values,
+    )
+
+
+def _stated_actions(file: Dataset) -> ActionStats:
+    actions = file.actions(file.indices("train")[:KIND_EPISODES])
+    return ActionStats.of(actions, file.record.get("action_bounds"), "discrete" in file.record)
+
+
+def _set_scenery(model: CompactWorldModel, frames: torch.Tensor) -> None:
+    encoder, median = model.encoder, frames.median(0).values
+    pairs = zip(encoder.cameras, encoder.tiles(median), strict=False) if model.tiled else [(encoder, median)]
+    for camera, scenery in pairs:
+        camera.scenery.copy_(scenery)

@@ -1,7 +1,6 @@
 """The gradient loop of both trainers, with its checkpoints and its log."""
 
 import logging
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -11,16 +10,17 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+from tempo_agents.board import Board
 from tempo_agents.progress import load_progress, save_progress
 from tempo_agents.world_models import checkpoints, verdict
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_agents.world_models.recipe import WARMUP_STEPS, BaseRecipe
 from tempo_agents.world_models.verdict import COLLAPSED_SPREAD
 from tempo_datasets import Dataset, InputError
-from tempo_datasets.files import atomic
+from tempo_datasets.files import atomic, copy_folder
+from tempo_datasets.fingerprint import fingerprint_of
 
 logger = logging.getLogger(__name__)
 CHECKPOINT_EVERY, LOG_EVERY = 250, 25
@@ -62,11 +62,7 @@ def optimise(model: nn.Module, stage: Stage, recipe: BaseRecipe, work: Path, wri
     steps = tqdm(
         range(first, stage.steps), stage.name, stage.steps, initial=first, unit="step", disable=hidden
     )
-    with (
-        SummaryWriter(work / "tensorboard" / stage.name, purge_step=first)
-        if writes
-        else nullcontext() as board
-    ):
+    with Board(work / "tensorboard" / stage.name, purge_step=first) if writes else nullcontext() as board:
         for step in steps:
             # A stream for each step makes a resumed run equal to an unbroken one.
             rng = np.random.default_rng([recipe.seed, step])
@@ -113,10 +109,11 @@ def write_trained(
         found["unit_spread"] = "objective" in train
     logger.info("\n".join(verdict.lines(found)))
     history = {"task": data.record.get("task"), "train": train, "verdict": found}
+    history["fingerprint"] = fingerprint_of(data)
     record, tensors = checkpoints.pack_world_model(model)
     with atomic(out, overwrite=overwrite, folder=checkpoints.MODEL_FOLDER, work=work) as draft:
         checkpoints.write_folder(draft, {"world_model": record, "provenance": history}, tensors)
-        shutil.copytree(work / "tensorboard", draft / "tensorboard")
+        copy_folder(work / "tensorboard", draft / "tensorboard")
 
 
 def spread_of(latents: Tensor) -> float:

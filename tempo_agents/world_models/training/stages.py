@@ -35,14 +35,27 @@ def joint_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage
         if recipe.action_head:
             rows = torch.cat([rows, clips.later(rows[:, 0], LATER_BLOCKS, rng)[:, None]], dim=1)
         frames, blocks = clips.frames[rows].to(device), blocks.to(device)
-        encoded = model.encode(augmented(frames) if recipe.augment else frames)
+        frames = _augmented(model, frames) if recipe.augment else frames
+        encoded = model.encode(frames)
         latents = encoded[:, : model.context_length + 1]
         further = (
             {"action": action_error(model, latents, blocks, encoded[:, -1])} if recipe.action_head else {}
         )
-        return objective(latents, prediction_error(model, latents, blocks), **further), latents
+        terms = objective(latents, prediction_error(model, latents, blocks), **further)
+        if model.tiled:
+            terms["lone_image"] = model.encoder.lone_image_error(frames[:, 0], latents[:, 0])
+            terms["total"] = terms["total"] + terms["lone_image"]
+        return terms, latents
 
     return Stage("joint", recipe.steps, model, losses)
+
+
+def _augmented(model: CompactWorldModel, frames: Tensor) -> Tensor:
+    if not model.tiled:
+        return augmented(frames)
+    for tile in model.encoder.tiles(frames := frames.float())[: model.config.cameras]:
+        tile.copy_(augmented(tile.clone()))
+    return frames
 
 
 def rollout_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage:

@@ -57,7 +57,7 @@ class MujocoSimulator(Simulator):
         return physics.cameras[look].draw(physics.data)
 
     def _borrow(self) -> Physics:
-        physics: Physics = shared((self.name, *self.factors.items()), self.build)
+        physics: Physics = shared((self.name, self.variant, *self.factors.items()), self.build)
         data, positions = physics.data, physics.model.nq
         data.qpos, data.qvel = self._state[:positions], self._state[positions:][: physics.model.nv]
         data.qacc_warmstart = 0

@@ -8,16 +8,24 @@ import mujoco
 import numpy as np
 
 from tempo_datasets.errors import require_between, require_choice
+from tempo_envs.tasks.angles import angle_between
 from tempo_envs.tasks.mujoco_tasks.physics import MujocoSimulator, Physics
 
 SUCCESS_ANGLE = 0.05
 ACTION_REPEAT = 2
 JOINT_RANGES = np.radians([180, 160])
 DENSITY, HEAVIER_DENSITY, MOST_SEVERITY = 1000.0, 1500.0, 20
+# From this version on, MuJoCo draws the Suite's floor plain. The published data has the checker.
+PLAIN_FLOOR_SINCE = (3, 12)
+DRAWS_PLAIN_FLOOR = tuple(map(int, mujoco.__version__.split(".")[:2])) >= PLAIN_FLOOR_SINCE
 
 
 class Reacher(MujocoSimulator):
-    """It steps the Suite's model itself, because the Suite's env resets unasked and has its own renderer."""
+    """It steps the Suite's model itself, because the Suite's env resets unasked and has its own renderer.
+
+    The variant `stockfloor` leaves the floor as the installed MuJoCo draws it, and `wrapped` compares the
+    joints' angles up to whole turns.
+    """
 
     name = "Reacher"
     episode_steps = 200
@@ -30,6 +38,8 @@ class Reacher(MujocoSimulator):
     def build(self) -> Physics:
         spec = mujoco.MjSpec.from_file(str(files("dm_control") / "suite/reacher.xml"))
         spec.material("target").rgba[3] = 0
+        if DRAWS_PLAIN_FLOOR and self.variant != "stockfloor":
+            spec.geom("ground").size[:2] = 0  # an endless plane still has its texture repeated
         for part in ("arm", "finger"):
             spec.geom(part).density = self.factors.get("density", DENSITY)
         model = spec.compile()
@@ -46,6 +56,8 @@ class Reacher(MujocoSimulator):
 
     def error(self, state: np.ndarray, goal_state: np.ndarray) -> float:
         """Of the joint that is further off, in radians."""
+        if self.variant == "wrapped":
+            return max(abs(angle_between(*pair)) for pair in zip(state[:2], goal_state[:2], strict=True))
         return float(np.abs(state[:2] - goal_state[:2]).max())
 
     def reached(self, state: np.ndarray, goal_state: np.ndarray) -> bool:

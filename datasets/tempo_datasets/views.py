@@ -1,0 +1,121 @@
+"""A data set read in another way: its actions as offsets from a position, or several sensors as one frame."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+
+import numpy as np
+
+from tempo_datasets.dataset import ACTION, PIXELS, Dataset, Read
+from tempo_datasets.errors import InputError
+from tempo_datasets.files import digest
+from tempo_datasets.sensors import TILE, Sensors
+
+MINUS = "action-"  # in a list of columns, before the position that the actions are targets of
+MARGIN = 0.5  # of a value's recorded range, on either side, which it may still take
+
+
+class View(Dataset):
+    """The episodes of `source`, for a subclass to read differently."""
+
+    def __init__(self, source: Dataset) -> None:
+        self._source, self.name, self.record = source, source.name, dict(source.record)
+        self.lengths, self.frame_shape, self.frame_stride = (
+            source.lengths,
+            source.frame_shape,
+            source.frame_stride,
+        )
+        self.action_dim, self.widths = source.action_dim, dict(source.widths)
+        self.sources, self.unused = source.sources, source.unused
+
+
+class Offsets(View):
+    """Absolute targets, less the position that was measured at the same step."""
+
+    def __init__(self, source: Dataset, position: str) -> None:
+        super().__init__(source)
+        source.require(ACTION, position)
+        if source.frame_stride != 1 or source.widths[position] != source.action_dim:
+            raise InputError(
+                f"To be the position of its targets, {position} of {source.name} needs {source.action_dim} "
+                f"values at every step. It has {source.widths[position]} every {source.frame_stride}."
+            )
+        self._position = self.record["targets_of"] = position
+        self.sources = {**source.sources, ACTION: f"{source.sources.get(ACTION) or ACTION} less {position}"}
+        self.unused = tuple(one for one in source.unused if one != position)
+
+    @contextmanager
+    def _reading(self) -> Iterator[Read]:
+        with self._source.reading() as source:
+
+            def read(column: str, index: int, rows: slice) -> np.ndarray:
+                found = source(column, index, rows)
+                if column != ACTION:
+                    return found
+                return found.astype(np.float64) - source(self._position, index, rows).reshape(found.shape)
+
+            yield read
+
+    def _digest(self) -> str:
+        return digest([self._source.sha256, MINUS, self._position])
+
+
+class Tiled(View):
+    """Several cameras and vectors, with each row's as one frame. The first camera's data gives the rest."""
+
+    def __init__(self, cameras: Sequence[Dataset], proprio: Sequence[str]) -> None:
+        super().__init__(first := cameras[0])
+        first.require(PIXELS)
+        self._cameras = {one.sources.get(PIXELS) or PIXELS: one for one in cameras}
+        self._sensors = Sensors(
+            {name: list(one.frame_shape[:2]) for name, one in self._cameras.items()},
+            {name: _range_of(first, name) for name in proprio},
+        )
+        self.frame_shape, self.record["sensors"] = (
+            (TILE * self._sensors.across,) * 2 + (3,),
+            asdict(self._sensors),
+        )
+        self.sources = {**first.sources, PIXELS: ", ".join([*self._cameras, *proprio])}
+        self.unused = tuple(one for one in first.unused if one not in (*self._cameras, *proprio))
+
+    @contextmanager
+    def _reading(self) -> Iterator[Read]:
+        with ExitStack() as stack:
+            readers = {name: stack.enter_context(one.reading()) for name, one in self._cameras.items()}
+            first = next(iter(readers.values()))
+
+            def read(column: str, index: int, rows: slice) -> np.ndarray:
+                if column != PIXELS:
+                    return first(column, index, rows)
+                images = {name: camera(PIXELS, index, rows) for name, camera in readers.items()}
+                return self._sensors.frames(
+                    images | {one: first(one, index, rows) for one in self._sensors.proprio}
+                )
+
+            yield read
+
+    def _digest(self) -> str:
+        return digest([self._source.sha256, self.sources[PIXELS]])
+
+
+def with_columns(open_camera: Callable[[str | None], Dataset], columns: Sequence[str]) -> Dataset:
+    """`columns` has a camera first, or "" for the only one, then cameras, vectors or `action-POSITION`."""
+    positions = [one.removeprefix(MINUS) for one in columns if one.startswith(MINUS)]
+    first, *others = dict.fromkeys(one for one in columns if not one.startswith(MINUS)) or [""]
+    if len(positions) > 1:
+        raise InputError(f"Actions are the targets of one position, got {' and '.join(positions)}.")
+    data = open_camera(first or None)
+    proprio = [one for one in others if one in data.widths]
+    cameras = [open_camera(one) for one in others if one not in proprio]
+    if first or positions:
+        data.record["camera"] = data.sources.get(PIXELS) or first or PIXELS
+    data = Offsets(data, positions[0]) if positions else data
+    return Tiled([data, *cameras], proprio) if others else data
+
+
+def _range_of(data: Dataset, column: str) -> list[list[float]]:
+    values = np.concatenate(data.column(column, range(len(data)))).reshape(-1, data.widths[column])
+    if not np.isfinite(values).all():
+        raise InputError(f"{column} of {data.name} has values that are not finite. Fill them in.")
+    low, high = values.min(0).astype(float), values.max(0).astype(float)
+    return [(low - MARGIN * (high - low)).tolist(), (high + MARGIN * (high - low)).tolist()]

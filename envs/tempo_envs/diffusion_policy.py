@@ -1,0 +1,60 @@
+"""Diffusion Policy's Push-T recordings, in the units of our Push-T."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from tempo_datasets.dataset import ACTION, STATE, Dataset, Read
+from tempo_datasets.formats.boundaries import labelled
+from tempo_datasets.views import View
+
+ACTION_SCALE = 100  # pixels, in which their actions are absolute targets, to one of ours
+# The simulator's controller: its two gains, its time step, and the time steps in an env step.
+STIFFNESS, DAMPING, DT, SUBSTEPS = 100, 20, 0.01, 10
+
+
+def in_units_of(task: str, dataset: Dataset) -> Dataset:
+    """`dataset` as it is, unless it has their layout and the task is Push-T."""
+    states = [one for one in labelled(dataset.widths, (STATE,)) if dataset.widths[one] == 5]
+    if task != "PushT" or not states or dataset.action_dim != 2 or dataset.frame_stride != 1:
+        return dataset
+    return PushTRecordings(dataset, states[0]) if dataset.actions([0]).max(initial=0) > 2 else dataset
+
+
+class PushTRecordings(View):
+    """Its actions are relative to the agent, and its states have the agent's velocity, which theirs lack."""
+
+    def __init__(self, source: Dataset, states: str) -> None:
+        super().__init__(source)
+        self._states, self.widths = states, {STATE: 7}
+
+    @contextmanager
+    def _reading(self) -> Iterator[Read]:
+        with self._source.reading() as source:
+
+            def read(column: str, index: int, rows: slice) -> np.ndarray:
+                if column not in (ACTION, STATE):
+                    return source(column, index, rows)
+                states = source(self._states, index, slice(0, self.lengths[index])).astype(np.float64)
+                moves = source(ACTION, index, slice(0, len(states) - 1)) - states[:-1, :2]
+                return (
+                    moves / ACTION_SCALE if column == ACTION else np.hstack([states, _velocities(moves)])
+                )[rows]
+
+            yield read
+
+    def _digest(self) -> str:
+        return self._source.sha256
+
+
+def _velocities(moves: np.ndarray) -> np.ndarray:
+    """The agent is kinematic, so its controller alone decides them."""
+    found = [np.zeros(2)]
+    for left in moves:
+        velocity = found[-1]
+        for _ in range(SUBSTEPS):
+            velocity = velocity + DT * (STIFFNESS * left - DAMPING * velocity)
+            left = left - DT * velocity
+        found.append(velocity)
+    return np.stack(found)

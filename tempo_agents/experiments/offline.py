@@ -1,0 +1,110 @@
+"""A score that needs no simulator: how well an agent's plans and cost agree with held-out recordings."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from tempo_agents.agent import TempoAgent
+from tempo_agents.experiments.reporting.pages import PAGE, Block, write_page
+from tempo_datasets import Dataset, InputError
+from tempo_datasets.dataset import ACTION, PIXELS
+from tempo_datasets.errors import require_between
+from tempo_datasets.files import FolderKind, write_json
+from tempo_datasets.frames import resize
+from tempo_datasets.windows import draw_starts
+
+FORMAT, FORMAT_VERSION, SCORE = "tempo-agents offline score", 1, "score.json"
+SCORE_FOLDER = FolderKind(SCORE, FORMAT, (PAGE,))
+MOST_WINDOWS, RESAMPLES = 1000, 2000
+MEASURES = {
+    "action_error": "error of the planned actions, in spreads (lower is better)",
+    "rank": "% of other windows' plans that cost more than the recorded one",
+}
+FLOORS = {"action_error": "always the mean action", "rank": "chance"}
+METHOD = (
+    "Each window is a frame of a held-out episode, with the frame one plan later as its goal. Brackets are "
+    "95% intervals from resampling episodes. Other actions may reach a goal too, so this is no success rate."
+)
+
+
+def score_offline(agent: TempoAgent, data: Dataset, windows: int = 100) -> dict[str, Any]:
+    """Each measure and its floor, for each of so many windows of the held-out episodes."""
+    require_between(2, MOST_WINDOWS, windows=windows)
+    starts, goals, recorded, episodes = _windows(agent, data, windows)
+    aimed, stats = agent._aimed(starts, goals), agent.parts.actions
+    planned = np.stack(agent._plans(aimed))
+
+    def error(guess: Any) -> list[float]:
+        missed = (guess - recorded[:, : planned.shape[1]]) / stats.std
+        return np.sqrt(np.square(missed).mean((1, 2))).tolist()
+
+    plans = torch.from_numpy(recorded).reshape(1, windows, agent.settings.horizon, -1).to(agent.device)
+    ranks = []
+    for place, episode in enumerate(aimed):
+        context, past = torch.stack(episode.context)[None], torch.stack(episode.blocks)[None, 1:]
+        with torch.no_grad():
+            path = agent._stages.model.rollout(context, past, plans)
+            costs = torch.as_tensor(agent.cost(path, plans, episode.goal_latent[None]))[0]
+        beaten = (costs > costs[place]).sum() + ((costs == costs[place]).sum() - 1) / 2
+        ranks.append(100 * beaten.item() / (windows - 1))
+    return {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "model": agent.name,
+        "data": data.describe(),
+        "episodes": episodes,
+        "action_error": {"agent": error(planned), "floor": error(np.array(stats.mean))},
+        "rank": {"agent": ranks, "floor": [50.0] * windows},
+    }
+
+
+def score_table(score: Mapping[str, Any]) -> list[list[str]]:
+    _, groups = np.unique(score["episodes"], return_inverse=True)
+    counts = np.bincount(groups)
+    draws = np.random.default_rng(0).integers(len(counts), size=(RESAMPLES, len(counts)))
+
+    def estimate(values: list[float]) -> str:
+        means = np.bincount(groups, values)[draws].sum(1) / counts[draws].sum(1)
+        low, high = np.quantile(means, [0.025, 0.975])
+        return f"{np.mean(values):.2f}" + (f" [{low:.2f}, {high:.2f}]" if high - low > 1e-9 else "")
+
+    return [[f"{len(groups)} windows of {len(counts)} held-out episodes", "agent", "floor"]] + [
+        [label, estimate(score[name]["agent"]), f"{estimate(score[name]['floor'])}, {FLOORS[name]}"]
+        for name, label in MEASURES.items()
+    ]
+
+
+def write_score(score: Mapping[str, Any], folder: Path, command: str | None) -> None:
+    write_json(folder / SCORE, {**score, "command": command})
+    write_page(folder, "Offline score", command, [Block("Score", score_table(score), text=METHOD)])
+
+
+def _windows(
+    agent: TempoAgent, data: Dataset, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[int]]:
+    """Their first frames, their goals, the `(count, steps, A)` recorded actions, and their episodes."""
+    data.require(PIXELS, ACTION)
+    steps, axes = agent.settings.horizon * agent.world_model.action_block, len(agent.parts.actions.mean)
+    held_out, gap = data.indices("eval"), steps // data.frame_stride
+    if data.action_dim != axes or steps % data.frame_stride:
+        raise InputError(
+            f"The agent needs actions of {axes} axes and a frame after {steps} steps, and {data.name} has "
+            f"{data.action_dim} axes at a stride of {data.frame_stride}. Give data like its training data."
+        )
+    if not (data.lengths[held_out] > gap).any():
+        raise InputError(
+            f"{data.name} has no held-out episode of {steps} steps. Every tenth one is held out."
+        )
+    picks, rows = draw_starts(data.lengths[held_out], np.full(count, gap), np.random.default_rng(0))
+    side, episodes = agent.env_kwargs.get("image_size"), held_out[picks].tolist()
+    ends, actions = [], []
+    with data.reading() as read:
+        for episode, row in zip(episodes, rows.tolist(), strict=True):
+            pair = read(PIXELS, episode, slice(row, row + gap + 1, gap))
+            ends.append(resize(pair, side) if side else pair)
+            actions.append(read(ACTION, episode, slice(row, row + gap)).reshape(steps, axes))
+    starts, goals = np.stack(ends, 1)
+    return starts, goals, np.stack(actions).astype(np.float32), episodes

@@ -1,0 +1,250 @@
+"""From a robot's recordings to its control loop."""
+
+import json
+import threading
+import warnings
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from tempo_agents import Controller, InputError, TempoAgent
+from tempo_agents.cli import main
+from tempo_agents.experiments.offline import score_offline
+from tempo_agents.world_models import CompactConfig, CompactWorldModel
+from tempo_agents.world_models.recipe import Recipe
+from tempo_agents.world_models.training.compact import train_world_model
+from tempo_datasets import open_dataset
+from tempo_datasets.actions import look_absolute
+from tempo_datasets.frames import resize
+from tempo_datasets.sensors import LEVELS, Sensors
+from tempo_envs.collection import record_episode
+from tempo_envs.registry import resolve
+from tempo_envs.task_data import open_for
+
+from helpers import QUICK, starts
+from outside_lab.own import robot_recording, seen_at
+
+RECORDING = robot_recording()
+COLUMNS = ["front", "side", "joints", "action-joints"]
+
+
+@pytest.fixture(scope="module")
+def robot(tmp_path_factory):
+    folder, data = tmp_path_factory.mktemp("robot"), open_dataset(RECORDING, COLUMNS)
+    model = train_world_model(data, folder / "model", Recipe(steps=250, batch_size=32, model_image_size=16))
+    TempoAgent.fit(
+        model, data, steps=30, kappa=10, max_gap=30, horizon=2, execute=1, **QUICK
+    ).save_pretrained(folder / "agent")
+    return TempoAgent.from_pretrained(folder / "agent", device="cpu")
+
+
+@given(st.lists(st.floats(-3, 5), min_size=1, max_size=64), st.sampled_from([16, 32, 64]))
+def test_proprioception_survives_resizing(values, side):
+    sensors = Sensors({"eye": [8, 8]}, {"arm": [[-3] * len(values), [5] * len(values)]})
+    frame = resize(sensors.frames({"eye": np.full((8, 8, 3), 9, np.uint8), "arm": values}), 2 * side)
+    cells = frame[: side : side // 8, side :: side // 8].reshape(64, 3)[: len(values)].astype(float)
+    assert (frame[:side, :side] == 9).all()
+    assert np.allclose((256 * cells[:, 0] + cells[:, 1]) / LEVELS * 8 - 3, values, atol=1e-4)
+
+
+def test_two_cameras_and_absolute_targets_reach_a_goal(robot):
+    for place, goal in (([2.3, 2.7], [2.45, 2.55]), ([2.6, 2.4], [2.45, 2.3])):
+        assert not robot.reached(seen_at(place), seen_at(goal))
+        for _ in range(30):
+            place = robot.act(seen_at(place), seen_at(goal))
+        assert np.abs(place - goal).max() < 0.05 and robot.reached(seen_at(place), seen_at(goal))
+
+
+def test_a_goal_may_be_one_image_or_its_file(robot, tmp_path):
+    places = [[x, 2.5] for x in (2.25, 2.5, 2.75)]
+    whole = torch.cat([robot.encode(seen_at(place)) for place in places])
+    alone = torch.cat([robot.encode(seen_at(place)["front"], goals=True) for place in places])
+    assert torch.cdist(alone, whole).argmin(1).tolist() == [0, 1, 2]
+    obs, image = seen_at(places[0]), seen_at(places[2])["front"]
+    Image.fromarray(image).convert("RGBA").save(tmp_path / "goal.png")
+    assert np.array_equal(robot.plan(obs, tmp_path / "goal.png"), robot.plan(obs, image))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda obs: obs["front"], "must be a dict of front, side, joints"),
+        (lambda obs: {"front": obs["front"]}, "lacks side, joints"),
+        (lambda obs: obs | {"joints": [1, np.nan]}, "finite"),
+        (lambda obs: obs | {"joints": [1, 2, 3]}, "shape"),
+    ],
+)
+def test_a_wrong_observation_is_named(robot, change, message):
+    with pytest.raises(InputError, match=message):
+        robot.act(change(seen_at([2.5, 2.5])), seen_at([2.4, 2.4]))
+
+
+def test_a_goal_file_that_is_no_image(agent, tmp_path):
+    (tmp_path / "goal.png").write_text("a goal")
+    for name in ("goal.png", "missing.png"):
+        with pytest.raises(InputError, match="Cannot read an image"):
+            agent.act(starts(1)[0], tmp_path / name)
+
+
+def test_another_aspect_or_scene_is_warned_of(agent):
+    (frame,), (goal,) = starts(1, image_size=224)
+    with warnings.catch_warnings(action="error"):
+        agent.plan(frame, goal)
+    with pytest.warns(UserWarning, match="224 x 298 px, another aspect"):
+        agent.plan(np.pad(frame, [(0, 0), (37, 37), (0, 0)]), goal)
+    with pytest.warns(UserWarning, match="does not look like"):
+        agent.plan(frame, (goal * 0.95).astype(np.uint8))
+
+
+def test_targets_are_told_from_velocities():
+    targets = RECORDING["action"].reshape(20, 40, 2)
+    smooth_speeds = targets - targets[:, :1]
+    assert (
+        look_absolute(targets)
+        and not look_absolute(smooth_speeds)
+        and not look_absolute(np.diff(targets, axis=1))
+    )
+
+
+def test_the_offline_score_tells_a_true_model_from_a_blind_one(robot):
+    data = open_dataset(RECORDING, COLUMNS)
+    score = score_offline(robot, data, 30)
+    assert np.mean(score["rank"]["agent"]) > 80
+    assert np.mean(score["action_error"]["agent"]) < 2 * np.mean(score["action_error"]["floor"])
+    blind = robot.with_settings(cost=lambda path, plans, goal: torch.zeros(plans.shape[:2]))
+    assert score_offline(blind, data, 30)["rank"]["agent"] == [50] * 30
+
+
+@pytest.mark.slow
+def test_one_command_takes_recordings_to_an_agent(in_tmp, capsys):
+    np.savez("robot.npz", **RECORDING)
+    columns = ["--cameras", "front", "side", "--proprio", "joints", "--targets-of", "joints"]
+    assert main(["make", "--dataset", "robot.npz", *columns, "--minutes", "0.2"]) == 0
+    assert "always the mean action" in capsys.readouterr().out
+    agent = TempoAgent.from_pretrained("runs/robot-agent")
+    assert np.abs(agent.act(seen_at([2.5, 2.5]), seen_at([2.6, 2.4])) - 2.5).max() < 0.1
+    assert agent.explain(seen_at([2.5, 2.5]), seen_at([2.6, 2.4])).frames.dtype == np.uint8
+    score = ["score", "--model", "runs/robot-agent", "--dataset"]
+    assert (
+        main([*score, "robot.npz#front"]) == 2
+        and "#front,side,joints,action-joints" in capsys.readouterr().err
+    )
+    assert main([*score, f"robot.npz#{','.join(COLUMNS)}"]) == 0
+    made, again = (
+        json.loads((in_tmp / f"runs/{one}/score.json").read_text()) for one in ("robot-agent/result", "score")
+    )
+    assert made["rank"] == again["rank"]
+
+
+def test_diffusion_policys_pusht_is_read_in_our_units():
+    with resolve("pusht").task.make_simulator(image_size=96) as simulator:
+        episode = record_episode(simulator, 0)
+    targets = episode.states[:, :2] + 100 * np.vstack([episode.actions, [0, 0]])
+    theirs = {
+        "img": episode.frames,
+        "state": episode.states[:, :5],
+        "action": targets,
+        "episode_ends": [len(targets)],
+    }
+    data = open_for({name: np.asarray(one) for name, one in theirs.items()}, None)
+    assert data.record["task"] == "PushT"
+    assert np.allclose(data.actions([0]), episode.actions, atol=1e-5)
+    assert np.allclose(data.column("state", [0])[0], episode.states, atol=1e-2)
+
+
+class Gated:
+    """A search that waits to be let through, and notes its problems. Plan n is n / 100 throughout."""
+
+    execute = 2
+
+    def __init__(self):
+        self.gate, self.problems = threading.Semaphore(0), []
+
+    def __call__(self, problem):
+        assert self.gate.acquire(timeout=60)
+        self.problems.append(problem)
+        return torch.full((1, 2, len(problem.mean)), len(self.problems) / 100)
+
+
+def steps_of(controller, count, *arguments, wait=True):
+    actions = []
+    for _ in range(count):
+        actions.append(round(100 * float(controller.step(*arguments)[0])))
+        if wait:
+            controller.wait()
+    return actions
+
+
+def test_the_controller_holds_still_while_a_plan_is_late(agent):
+    (frame,), (goal,) = starts(1)
+    with Controller(agent.with_settings(search=(search := Gated()))) as controller:
+        for number in (1, 2):
+            assert steps_of(controller, 3, frame, goal, wait=False) == [0] * 3 and controller.holding
+            search.gate.release()
+            controller.wait()
+            assert steps_of(controller, 10, frame, goal, wait=False) == [number] * 10
+        search.gate.release()
+
+
+def test_the_controller_plans_from_the_predicted_state_and_the_executed_actions(agent):
+    (frame,), (goal,) = starts(1)
+    (search := Gated()).gate.release(9)
+    with Controller(agent.with_settings(search=search)) as controller:
+        assert steps_of(controller, 12, frame, goal, [0.5, 0.5]) == [0] + [1] * 10 + [2]
+    problem, here = search.problems[1], agent.encode(frame)[0]
+    assert torch.allclose(problem.past_actions[0], torch.tensor([[0.5], [0.01]]).expand(2, 10))
+    past = torch.tensor([[0.0], [0.5]]).expand(1, 2, 10)
+    expected = agent.world_model.rollout(here.expand(1, 3, -1), past, torch.full((1, 1, 1, 10), 0.01))
+    assert torch.allclose(problem.context[0, -1], expected[0, 0, 0], atol=1e-5)
+
+
+def test_a_goals_noise_restarts_nothing_and_a_new_goal_does(agent):
+    frames, goals = starts(2, image_size=224)
+    (search := Gated()).gate.release(9)
+    noisy = (
+        (goals[0] + np.random.default_rng(0).normal(0, 5, (11, 224, 224, 3))).clip(0, 255).astype(np.uint8)
+    )
+    with Controller(agent.with_settings(search=search)) as controller:
+        assert [steps_of(controller, 1, frames[0], goal)[0] for goal in noisy] == [0] + [1] * 10
+        assert steps_of(controller, 10, frames[0], frames[0]) == [2] * 5 + [3] * 5
+
+
+def test_the_controller_reaches_goals():
+    agent = TempoAgent.from_pretrained("lewm/tworoom", prior=True)
+    with (
+        gym.make("tempo/TwoRoom-v0", split="train", skip_solved=True) as env,
+        Controller(agent) as controller,
+    ):
+        for window in range(3):
+            controller.reset()
+            (obs, info), over = env.reset(seed=window), False
+            while not over:
+                obs, _, terminated, truncated, info = env.step(controller.step(obs, info["goal"]))
+                controller.wait()
+                over = terminated or truncated
+            assert terminated
+
+
+def test_absolute_targets_are_held_where_they_are(robot):
+    obs, goal = seen_at([2.3, 2.6]), seen_at([2.5, 2.5])
+    with Controller(robot) as controller:
+        assert np.allclose(controller.step(obs, goal), [2.3, 2.6])
+    plain = TempoAgent.fit(
+        CompactWorldModel(CompactConfig(2, 16)), open_dataset(RECORDING, ["front"]), steps=0, **QUICK
+    )
+    with Controller(plain) as controller, pytest.raises(InputError, match="present target"):
+        controller.step(obs, goal)
+    with Controller(plain) as controller:
+        assert np.allclose(controller.step(obs, goal, executed=[2.3, 2.6]), [2.3, 2.6])
+
+
+def test_the_planners_error_reaches_the_loop(agent):
+    (frame,), (goal,) = starts(1)
+    broken = agent.with_settings(search=lambda problem: torch.zeros(1))
+    with Controller(broken) as controller, pytest.raises(InputError, match="A search must return"):
+        steps_of(controller, 2, frame, goal)
