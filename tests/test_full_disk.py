@@ -41,7 +41,9 @@ def run_out_of_room(command, *limits):
     start = f"tempo: There is no room for {os.path.realpath('.')}{os.sep}"
     end = f": {os.strerror(errno.EFBIG)}. Make room, and run the same command again to go on."
     lines = done.stderr.splitlines()
-    assert len(lines) == len(limits) and all(one.startswith(start) and one.endswith(end) for one in lines), lines
+    assert len(lines) == len(limits) and all(one.startswith(start) and one.endswith(end) for one in lines), (
+        lines
+    )
     return [one.removeprefix(start).removesuffix(end) for one in lines]
 
 
@@ -55,7 +57,9 @@ def test_collect(in_tmp, monkeypatch):
 
     recorded = interrupt_call(monkeypatch, collection, "_record_shard", 0)
     assert main([*command, "data.h5"]) == 0 and not recorded
-    for ours, whole in zip(*(EpisodeFile(one).read(range(110)) for one in ("data.h5", "whole.h5")), strict=True):
+    for ours, whole in zip(
+        *(EpisodeFile(one).read(range(110)) for one in ("data.h5", "whole.h5")), strict=True
+    ):
         assert np.array_equal(ours.frames, whole.frames) and np.array_equal(ours.actions, whole.actions)
     assert sorted(one.name for one in in_tmp.iterdir()) == ["data.h5", "whole.h5"]
 
@@ -102,7 +106,12 @@ def test_a_resumed_log_replaces_later_steps_and_survives_a_torn_record(in_tmp):
 
 @pytest.mark.parametrize(
     ("free", "arrived", "message"),
-    [(5100, 0, "does not fit"), (5200, 0, "is truncated"), (4100, 1000, "does not fit"), (4200, 1000, "is truncated")],
+    [
+        (5100, 0, "does not fit"),
+        (5200, 0, "is truncated"),
+        (4100, 1000, "does not fit"),
+        (4200, 1000, "is truncated"),
+    ],
 )
 def test_a_download_needs_room_for_the_archive_and_the_unpacked_file(free, arrived, message, monkeypatch):
     """Reacher unpacks to 4.16 times its archive. This one is 1,000 bytes of rubbish."""

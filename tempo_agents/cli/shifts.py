@@ -1,6 +1,7 @@
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from tempo_agents import __version__
 from tempo_agents.cli import evaluate
@@ -111,7 +112,7 @@ class Command(evaluate.Command):
         offsets = self.offset or [
             None if scenario.task.draws_goals(scenario.variant) else scenario.task.far_offset
         ]
-        shifted = [{"shift": shift, "severity": one} for shift in shifts for one in self.env.severity]
+        shifted: list[dict[str, Any]] = [{"shift": shift, "severity": one} for shift in shifts for one in self.env.severity]
         conditions = shifted if self.shifted_only else [{"severity": 1.0}, *shifted]
         cells = [{"goal_offset": offset, **one} for offset in offsets for one in conditions]
         rounds = self.online_rounds if self.learn_online else 0

@@ -55,7 +55,8 @@ class Simulated:
     @cached_property
     def _actions(self) -> dict[str, Any]:
         with self.simulator() as simulator:
-            return simulator.action_record()
+            record = simulator.action_record()
+        return record
 
 
 class Encoded(NamedTuple):

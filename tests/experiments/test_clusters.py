@@ -55,7 +55,9 @@ def test_a_sweep_goes_on_through_a_time_limit_and_a_pre_emption(real_slurm, data
 @pytest.mark.slurm
 def test_a_cancelled_job_fails_its_cell_on_a_cluster_with_no_accounting(real_slurm, in_tmp, monkeypatch):
     monkeypatch.setattr(jobs, "NFS_SECONDS", 0)
-    sweep = jobs.Sweep(in_tmp, jobs.Cluster("slurm", cpus=1, memory=4), interrupted.run_and_be_cancelled, False)
+    sweep = jobs.Sweep(
+        in_tmp, jobs.Cluster("slurm", cpus=1, memory=4), interrupted.run_and_be_cancelled, False
+    )
     assert sweep.run([CELL])[CELL.name].startswith("It ended with no result.")
 
 

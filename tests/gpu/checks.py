@@ -1,4 +1,4 @@
-"""Training, fitting and acting on the pretend device. test_gpu_paths.py runs these in a process of their own."""
+"""Training, fitting and acting on the pretend device. test_gpu_paths.py runs these in a new process."""
 
 import numpy as np
 import pytest
@@ -46,7 +46,9 @@ def shipped(device=NAME, task="TwoRoom", **settings):
 
 
 def assert_plans_as_on_the_cpu(folder, views, **settings):
-    ours, usual = (TempoAgent.from_pretrained(folder, device=one, **TINY, **settings) for one in (NAME, "cpu"))
+    ours, usual = (
+        TempoAgent.from_pretrained(folder, device=one, **TINY, **settings) for one in (NAME, "cpu")
+    )
     assert isinstance(ours.encode(views[0]), Elsewhere)
     np.testing.assert_allclose(ours.plan(*views), usual.plan(*views), atol=1e-3)
 
@@ -67,7 +69,11 @@ def test_planted_mistakes_pass_on_the_cpu_and_fail_here(views, monkeypatch):
     draw = cem.draw_noise
     mistakes = [
         (cem, "draw_noise", lambda shape, generators, _: draw(shape, generators, torch.device("cpu"))),
-        (protocol.FrozenModel, "encode", lambda self, frames, _=None: self.model.encode(torch.tensor(frames))),
+        (
+            protocol.FrozenModel,
+            "encode",
+            lambda self, frames, _=None: self.model.encode(torch.tensor(frames)),
+        ),
         (Decoder, "frames", lambda self, latents: self(latents).byte().numpy()),
     ]
     usual, ours = shipped("cpu"), shipped()
@@ -97,7 +103,9 @@ def test_train_with_a_resume(recipe, dataset, tmp_path, monkeypatch):
     ours = train_world_model(dataset, tmp_path / "ours", recipe, device=NAME)
     usual = train_world_model(dataset, tmp_path / "usual", recipe, device="cpu")
     assert all(isinstance(one, Elsewhere) for one in ours.state_dict().values())
-    torch.testing.assert_close(ours.state_dict(), usual.state_dict(), check_device=False, atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(
+        ours.state_dict(), usual.state_dict(), check_device=False, atol=1e-4, rtol=1e-3
+    )
 
 
 def test_train_and_plan_with_the_papers_kind_of_model(dataset, views, tmp_path):

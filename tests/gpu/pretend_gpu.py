@@ -99,5 +99,10 @@ def refuse_mixes(operation, args, tensors):
 
 # torch.tensor() hides its copy from Python's dispatch.
 kernels = torch.library.Library("aten", "IMPL", "PrivateUse1")
-kernels.impl("empty_strided", lambda size, stride, dtype, **_: Elsewhere(torch.empty_strided(size, stride, dtype=dtype)))
-kernels.impl("_copy_from", lambda source, target, _=False: (held_by(target).copy_(held_by(source)), target)[1])
+kernels.impl(
+    "empty_strided",
+    lambda size, stride, dtype, **_: Elsewhere(torch.empty_strided(size, stride, dtype=dtype)),
+)
+kernels.impl(
+    "_copy_from", lambda source, target, _=False: (held_by(target).copy_(held_by(source)), target)[1]
+)

@@ -52,10 +52,8 @@ class MinariData(Dataset):
         self.lengths = np.array([int(episode["total_steps"]) + 1 for episode in about])
         first = _columns(dataset[0])
         shapes = {name: one.shape[1:] for name, one in first.items() if len(one) == self.lengths[0]}
-        self._camera, self.action_dim = (
-            frames_column(self.name, shapes, key),
-            prod(dataset.action_space.shape),
-        )
+        self._camera = frames_column(self.name, shapes, key)
+        self.action_dim = prod(dataset.action_space.shape or ())
         self.widths = {name: prod(shape) for name, shape in shapes.items() if len(shape) < 2}
         self.frame_shape = ()
         if self._camera:

@@ -16,7 +16,7 @@ from tempo_envs.simulator import Simulator, Snapshot, random_action
 
 Success = Callable[[Any, Any], bool]
 Change = Callable[[Any, float], object]
-Policy = Callable[[Any, np.random.Generator], np.ndarray]
+Policy = Callable[[Any, np.random.Generator], Any]  # to an action
 NEAR, EPISODE_STEPS = 0.05, 100
 
 

@@ -59,7 +59,8 @@ class Problem:
         parts = model.predictor, model.action_encoder, model.projector, model.pred_proj
         self.theirs = LeWM(AsTransformers(model.encoder), *parts).eval()
         self.metric = TemporalMetric(model.config.latent_dim).to(device)
-        self.actions = ActionStats(*([value] * model.action_dim for value in (0.0, 1.0, -1.0, 1.0)))
+        zeros, ones = [0.0] * model.action_dim, [1.0] * model.action_dim
+        self.actions = ActionStats(zeros, ones, [-1.0] * model.action_dim, ones)
         size, self.width = model.config.image_size, len(model.action_mean)
         kept = Hindsight.of([(torch.zeros(2, model.config.latent_dim), torch.zeros(1, self.width))])
         self.prior = Prior(ActionPrior(model.config.latent_dim, self.width), kept)

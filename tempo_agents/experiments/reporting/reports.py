@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
-from tempo_agents.board import Board
 
+from tempo_agents.board import Board
 from tempo_agents.experiments.floors import DO_NOTHING, RANDOM
 from tempo_agents.experiments.results import RESULTS, Results
 from tempo_agents.experiments.statistics import success_rate
