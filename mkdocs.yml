@@ -31,6 +31,8 @@ nav:
       - index.md
       - method.md
       - tutorial.md
+      - own-env.md
+      - robot.md
       - glossary.md
   - Using it:
       - options.md

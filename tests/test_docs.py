@@ -122,3 +122,14 @@ def test_every_public_class_and_function_says_what_it_is_and_is_in_the_reference
             if inspect.isclass(thing) or inspect.isfunction(thing):
                 definition = ast.parse(inspect.getsource(thing)).body[0]
                 assert ast.get_docstring(definition) and thing.__name__ in listed, thing
+
+
+def test_the_control_loop_of_the_walk_through_ends_at_its_goal():
+    names = run_blocks(ROOT / "docs/robot.md")
+    assert names["agent"].steps_to_goal(names["obs"], names["info"]["goal"]) < 25
+
+
+def test_the_env_of_the_walk_through_is_the_examples():
+    registering, _ = blocks(ROOT / "docs/own-env.md", "py")
+    code = [line for line in registering.splitlines() if not line.startswith("def ")]
+    assert set(code) <= set(text_of(ROOT / "examples/outside_envs.py").splitlines())
