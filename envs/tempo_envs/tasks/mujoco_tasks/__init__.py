@@ -10,9 +10,12 @@ from tempo_envs.graphics import prepare_graphics
 NO_GRAPHICS = (
     "MuJoCo cannot draw: {}. On Debian or Ubuntu, run: apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri"
 )
+INSTALL = 'pip install ".[mujoco]"'
+if sys.version_info >= (3, 13):  # see the extra in pyproject.toml
+    INSTALL += ' && pip install --no-deps "dm-control<1.1" "ogbench<1.3"'
 
 if not all(map(find_spec, ("mujoco", "dm_control", "ogbench"))):
-    raise InputError('This task needs the mujoco extra. In a clone, run: pip install ".[mujoco]"')
+    raise InputError(f"This task needs the mujoco extra. In a clone, run: {INSTALL}")
 prepare_graphics()
 try:
     imported_before = "mujoco" in sys.modules
