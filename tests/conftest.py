@@ -1,11 +1,13 @@
 import os
+import sys
 import uuid
+from importlib.util import find_spec
 
 import pytest
 import torch
 from hypothesis import settings
 
-from tempo_agents import TempoAgent
+from tempo_agents import InputError, TempoAgent
 from tempo_envs.collection import Collection, collect
 
 from helpers import QUICK
@@ -16,6 +18,19 @@ settings.load_profile("seeded")
 # Two workers run the tests, and more threads than cores slow both down.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+
+# From Python 3.13 on, the test extra cannot bring what the MuJoCo tasks need: see docs/environments.md.
+NO_MUJOCO_TASKS = sys.version_info >= (3, 13) and not all(map(find_spec, ("dm_control", "ogbench")))
+collect_ignore = [f"envs/test_{one}.py" for one in ("ant", "manipulation", "mujoco_tasks")] * NO_MUJOCO_TASKS
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    error = call.excinfo and call.excinfo.value
+    if NO_MUJOCO_TASKS and isinstance(error, InputError) and "needs the mujoco extra" in str(error):
+        report.outcome, report.longrepr = "skipped", (str(item.path), item.location[1], str(error))
+    return report
 
 
 @pytest.fixture(scope="session")

@@ -74,9 +74,14 @@ def test_nothing_is_resumed_from_an_env_that_may_have_changed(tmp_path, monkeypa
     assert len(calls) == 2 + 2
 
 
-def test_discrete_actions_are_refused():
+def test_unbounded_actions_are_refused():
+    def unbounded():
+        env = outside_lab.Puck("rgb_array")
+        env.action_space = gym.spaces.Box(-np.inf, np.inf, (2,))
+        return env
+
     with pytest.raises(InputError, match="Box of actions"):
-        gym.make(tempo_envs.register_task("CartPole-v1", success=outside_lab.close_enough))
+        gym.make(tempo_envs.register_task(unbounded, name="Unbounded"))
 
 
 def test_their_world_model_cost_and_agent(puck_agent):

@@ -171,12 +171,10 @@ def verdicts_table(_: list[str]) -> str:
                 found["rank_correlation"],
                 found["decoder_error"],
             )
-            sizes = f"{history['prior']['episodes']:,}, {history['prior']['steps']:,}"
-            lines.append([f"`{name}`", *(f"{one:.2f}" for one in figures), sizes])
-    return markdown(
-        ["agent", "prediction error", "rank correlation", "decoder's error", "the prior's episodes, steps"],
-        lines,
-    )
+            sizes = (f"{history['prior'][one]:,}" for one in ("episodes", "steps"))
+            lines.append([f"`{name}`", *(f"{one:.2f}" for one in figures), *sizes])
+    header = ["agent", "prediction error", "rank correlation", "decoder's error"]
+    return markdown([*header, "the prior's episodes", "its steps"], lines)
 
 
 def table(model: str, conditions: list[str]) -> str:

@@ -17,7 +17,7 @@ BEST = {
     "best/pusht": Best("lewm/pusht", PRIOR),
     "best/pushobj": Best("lewm/pushobj", PRIOR, clearly_better=False),
     "best/wall": Best("lewm/wall", ROUTE, clearly_better=False),
-    "best/wallrandom": Best("lewm/wallrandom", PRIOR),
+    "best/wallrandom": Best("lewm/wallrandom", {}, clearly_better=False),
     "best/reacher": Best("lewm/reacher", {}, clearly_better=False),
     "best/pointmazemedium": Best("lewm/pointmazemedium", ROUTE),
     "best/pointmazelarge": Best("lewm/pointmazelarge", ROUTE),

@@ -15,6 +15,7 @@ FRAMES, LARGE_MODEL_FRAMES, MOST_CLIPS = 2000, 300, 512
 COLLAPSED_SPREAD = 0.05  # our objectives pull each latent axis to a spread of 1
 LEAST_RANK_CORRELATION, MOST_DECODER_ERROR, RIDGE = 0.3, 0.5, 1e-3
 Verdict = Mapping[str, Any]
+ROUGH = " Its pictures are rough: raise --decoder-steps, unless the latent itself leaves that much out."
 
 
 class Sample(NamedTuple):
@@ -92,7 +93,7 @@ def lines(verdict: Verdict) -> list[str]:
     if verdict.get("rank_correlation") is not None:
         said.append(f"Rank correlation of the distance with the steps: {verdict['rank_correlation']:.2f}.")
     if (error := verdict.get("decoder_error")) is not None:
-        rough = " Its pictures are rough: raise --decoder-steps." * (error > MOST_DECODER_ERROR)
+        rough = ROUGH * (error > MOST_DECODER_ERROR)
         said.append(f"Decoder's error on the pixels that move: {error:.2f} of the mean frame's.{rough}")
     return said + [f"Warning: {one}" for one in problems(verdict)]
 

@@ -117,7 +117,7 @@ def test_make_runs_the_three_stages_with_the_tasks_settings(monkeypatch, capsys)
     ("line", "message"),
     [
         ("dance", "demo, collect"),
-        ("evaluate --task chess", "tworoom, tworoom-blur"),
+        ("evaluate --task chess", "tworoom, tworoom-crossroom, pusht"),
         ("evaluate --task nowhere:Env-v0", "Cannot import nowhere"),
         ("evaluate --task Pendulum-v1", "register_task"),
         ("evaluate --model lewm/chess", "lewm/tworoom, pldm/tworoom"),
@@ -136,7 +136,7 @@ def test_make_runs_the_three_stages_with_the_tasks_settings(monkeypatch, capsys)
         ("compare a b --out a/results.json", ".csv"),
         ("evaluate --dataset nothing.h5", "no data set"),
         ("shifts --shift fog", "blur, colour_jitter, larger_agent, door_moved"),
-        ("shifts --task all --shift fog", "door_moved, doubled_actions"),
+        ("shifts --task all --shift fog", "camera_shift, doubled_actions"),
         ("shifts --task all --model runs/mine", "lewm, pldm"),
         ("make lewm/chess", "lewm/tworoom"),
         ("shifts --online-rounds 2", "--learn-online"),

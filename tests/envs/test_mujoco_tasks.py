@@ -1,10 +1,12 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from itertools import product
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from packaging.version import Version
 
 from tempo_agents import evaluate
 from tempo_envs.collection import record_episode
@@ -86,7 +88,8 @@ def test_floors_draw_only_their_first_and_last_frames(monkeypatch):
 
 @pytest.mark.slow
 def test_reacher_moves_and_looks_as_in_stable_worldmodel_with_either_arm(tmp_path):
-    envs = {1000: gym.make("tempo/Reacher-v0"), 1500: gym.make("tempo/Reacher-heavier_arm-v0")}
+    shifts = {1000: None, 1500: "heavier_arm"}
+    envs = {density: gym.make("tempo/Reacher-stockfloor-v0", shift=one) for density, one in shifts.items()}
     for env in envs.values():
         env.reset(seed=0)
     window = window_of(envs[1000])
@@ -101,9 +104,20 @@ def test_reacher_moves_and_looks_as_in_stable_worldmodel_with_either_arm(tmp_pat
     assert np.abs(theirs["state1000"] - theirs["state1500"]).max() > 0.05
 
 
+def test_reachers_floor_is_a_checker_on_every_version_unless_the_stock_one_is_asked_for():
+    def has_squares(task):
+        return np.ptp(first_frame(task)[3, 20:-20, 2]) > 10
+
+    assert has_squares("Reacher")
+    assert has_squares("Reacher-stockfloor") == (Version(version("mujoco")) < Version("3.12"))
+
+
 @pytest.mark.parametrize(
     ("task", "apart", "reached"),
     [
+        ("Reacher", [2 * np.pi, 0, 0, 0], False),
+        ("Reacher-wrapped", [2 * np.pi + 0.049, 0, 0, 0], True),
+        ("Reacher-wrapped", [2 * np.pi + 0.051, 0, 0, 0], False),
         ("Reacher", [0.049, -0.049, 9, 9], True),
         ("Reacher", [0, 0.051, 0, 0], False),
         ("PointMazeLarge", [0.7, 0.7, 9, 9], True),

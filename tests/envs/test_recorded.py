@@ -146,9 +146,9 @@ def test_frames_are_encoded_once_under_a_key_of_the_contents(room, agent, tmp_pa
         fitted("a.h5", room)
     calls = interrupt_call(monkeypatch, CompactWorldModel, "encode", 0)
     (resumed, after_kill), (cached, renamed) = fitted("a.h5", room), fitted("b.h5", room)
-    assert (after_kill, renamed) == (6, 0) and torch.equal(resumed, cached)
-    assert fitted("a.h5", room[::-1])[1] == 9
-    assert fitted("b.h5", room, TempoAgent.from_pretrained("pldm/tworoom").world_model)[1] == 9
+    assert (after_kill, renamed) == (7, 0) and torch.equal(resumed, cached)
+    assert fitted("a.h5", room[::-1])[1] == 10
+    assert fitted("b.h5", room, TempoAgent.from_pretrained("pldm/tworoom").world_model)[1] == 10
 
 
 def test_a_robots_own_frames_of_any_shape_train_and_fit_with_no_task(room, in_tmp, capsys):

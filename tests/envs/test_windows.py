@@ -122,6 +122,6 @@ def test_bad_actions(action):
         env.step(action)
 
 
-def test_a_goal_window_needs_a_task():
-    with pytest.raises(InputError, match="register_task"):
+def test_a_goal_window_needs_an_env_that_draws():
+    with pytest.raises(InputError, match='render_mode="rgb_array"'):
         GoalWindow(gym.make("Pendulum-v1"))

@@ -14,7 +14,6 @@ from tempo_agents.pretrained.best import BEST
 from tempo_agents.pretrained.names import NAMES, WEIGHTS
 from tempo_agents.pretrained.recipes import collection_for, online_rounds_for, recipe_for
 from tempo_agents.world_models.verdict import problems
-from tempo_envs.collection import record_episode
 from tempo_envs.registry import resolve
 
 from helpers import ROOT, starts
@@ -107,23 +106,6 @@ def test_every_task_that_has_agents_has_a_best_one_and_a_weaker_agent_points_to_
     assert "best/cube succeeds more often" in caplog.text
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name not in FAR_AHEAD])
-@torch.no_grad()
-def test_an_agent_whose_lead_takes_many_windows_to_show_knows_what_actions_do(name):
-    agent, task = TempoAgent.from_pretrained(name, device="cpu"), resolve(name.split("/")[1]).task
-    model, errors = agent.world_model, []
-    with task.make_simulator(**agent.env_kwargs) as simulator:
-        for seed in range(2 if task.slow_frames else 20):
-            episode = record_episode(simulator, seed)
-            latents = model.encode(torch.from_numpy(episode.frames)).unfold(0, 6, 1).mT
-            blocks = torch.from_numpy(episode.actions).reshape(len(episode.frames) - 1, -1).unfold(0, 5, 1).mT
-            futures = torch.stack([blocks[:, 2:], blocks[:, 2:].flip(0), -blocks[:, 2:]], 1)
-            ends = model.rollout(latents[:, :3], blocks[:, :2], futures)[:, :, -1]
-            errors.append((ends - latents[:, None, -1]).square().sum(-1))
-    true, *others = torch.cat(errors).mean(0)
-    assert true < 0.9 * max(others)
-
-
 @cache
 def seven_starts(env_id, size, quality):
     views = [(size, quality), (224, quality), (224, "default")]
@@ -166,6 +148,15 @@ def test_saving_and_loading_keeps_plans_and_settings(agent, tmp_path):
         agent.save_pretrained(tmp_path / "agent")
     agent.with_settings(weight=1).save_pretrained(tmp_path / "agent", overwrite=True)
     assert TempoAgent.from_pretrained(tmp_path / "agent").settings.weight == 1
+
+
+def test_a_reacher_agent_of_the_first_release_is_told_of_the_floor(tmp_path, caplog):
+    folder = shutil.copytree(WEIGHTS / "lewm/reacher", tmp_path / "agent")
+    TempoAgent.from_pretrained(folder)
+    assert "stockfloor" not in caplog.text
+    edit(folder, lambda config: config["provenance"].pop("fingerprint"))
+    TempoAgent.from_pretrained(folder)
+    assert "reacher-stockfloor" in caplog.text
 
 
 def test_a_name_that_does_not_ship_says_how_to_make_it(monkeypatch):

@@ -34,7 +34,8 @@ def test_every_call_still_binds_and_means_the_same(release):
         present = pinning.members(pinning.named(path))
         for member, before in members.items():
             now = present[member]
-            assert set(before) <= set(now), (path, member)
+            given_a_default = {f"{one.split()[0]} {one.split()[1]} required" for one in now}
+            assert set(before) <= set(now) | given_a_default, (path, member)
             by_place = [one for one in before if " POSITIONAL" in one]
             assert now[: len(by_place)] == by_place, (path, member)
             added = [one for one in now if one not in before and " VAR_" not in one]
