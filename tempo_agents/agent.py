@@ -17,7 +17,7 @@ from tempo_agents.explanation import Explanation
 from tempo_agents.inputs import Inputs, as_mask
 from tempo_agents.learning import OnlineLearning
 from tempo_agents.metric import LatentBuffer, MetricLearner, MetricSettings
-from tempo_agents.metric.arrival import radius_of
+from tempo_agents.metric.arrival import picture_distance, radius_of
 from tempo_agents.metric.learner import OFFLINE_STEPS
 from tempo_agents.metric.protocol import distance
 from tempo_agents.metric.registry import PAPERS, Choice, calibrated
@@ -340,12 +340,16 @@ class TempoAgent:
         return (self.metric.kappa * distance(self.metric, here, there)).cpu().numpy().reshape(batch)[()]
 
     def reached(self, obs: Any, goal: Any) -> np.ndarray:
-        """Whether each frame shows its goal: its latent is about as near as one action block takes it.
+        """Whether each frame shows its goal: its latent and its picture are both within about one block.
 
-        That radius was calibrated on held-out episodes. It is an estimate, and not a task's success rule.
+        Both radii were calibrated on held-out episodes. It is an estimate, and not a task's success rule.
         """
         here, there, batch = self._pairs(obs, goal)
-        return ((here - there).norm(dim=-1) <= self._radius).cpu().numpy().reshape(batch)[()]
+        near = ((here - there).norm(dim=-1) <= self._radius).cpu().numpy().reshape(batch)
+        if (radius := self.provenance.get("picture_radius")) is not None:
+            pictures = self._inputs.frames(obs, "frames"), self._inputs.frames(goal, "goal")
+            near &= picture_distance(*pictures, self._inputs.tiles) <= radius
+        return near[()]
 
     @property
     def _radius(self) -> float:

@@ -27,6 +27,7 @@ class Inputs:
         data = provenance.get("fit", {}).get("data", {})
         self.targets_of: str | None = data.get("targets_of")
         self._sensors = Sensors(**data["sensors"]) if "sensors" in data else None
+        self.tiles = self._sensors.across if self._sensors else 1  # in a row of a frame
         self._camera, self._fingerprint = data.get("camera"), provenance.get("fingerprint")
 
     def batch(self, obs: Any, goal: Any) -> tuple[np.ndarray, np.ndarray, bool]:

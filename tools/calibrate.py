@@ -1,4 +1,4 @@
-"""Gives agents the fingerprint and the goal radius that `tempo fit` records, and changes no weights.
+"""Gives agents the fingerprint and the radii of `reached` that `tempo fit` records, and changes no weights.
 
 It records the first episodes of each agent's training data again. Usage: python tools/calibrate.py NAME...
 """
@@ -20,6 +20,7 @@ from tempo_envs.collection import Collection, collect
 from tempo_envs.registry import resolve
 
 EPISODES, SLOW_EPISODES = 300, 40
+KEYS = ("fingerprint", "goal_radius", "picture_radius")
 
 
 def calibrate(name: str, work: Path) -> None:
@@ -32,7 +33,7 @@ def calibrate(name: str, work: Path) -> None:
     agent.provenance.pop("fingerprint", None)
     found = with_calibration(agent.parts, FrozenModel(agent.world_model, agent.device), open_dataset(file))
     config = json.loads((path := locate(name, "compact") / CONFIG).read_bytes())
-    config["provenance"] |= {key: found.provenance[key] for key in ("fingerprint", "goal_radius")}
+    config["provenance"] |= {key: found.provenance[key] for key in KEYS}
     write_json(path, config)
 
 

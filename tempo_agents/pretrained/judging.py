@@ -8,8 +8,9 @@ import torch
 from scipy.stats import spearmanr
 from torch import Tensor
 
+from tempo_agents.inputs import Inputs
 from tempo_agents.metric import Track
-from tempo_agents.metric.arrival import radius_of
+from tempo_agents.metric.arrival import picture_radius_of, radius_of
 from tempo_agents.metric.protocol import distance
 from tempo_agents.pretrained.episodes import Simulated, episodes_of
 from tempo_agents.pretrained.parts import Parts
@@ -36,7 +37,7 @@ def with_decoder(
 
 
 def with_calibration(parts: Parts, model: FrozenModel, source: Dataset | Simulated) -> Parts:
-    """`parts`, with the fingerprint of its frames, and the radius of `reached` if episodes are held out."""
+    """`parts`, with the fingerprint of its frames, and the radii of `reached` if episodes are held out."""
     if isinstance(source, Simulated):
         return parts
     found: dict[str, Any] = {"fingerprint": parts.provenance.get("fingerprint") or fingerprint_of(source)}
@@ -45,6 +46,8 @@ def with_calibration(parts: Parts, model: FrozenModel, source: Dataset | Simulat
         Track(latents, one.frame_stride) for one, latents in zip(*held_out, strict=True) if len(latents) > 1
     ]:
         found["goal_radius"] = radius_of(tracks, model.model.action_block)
+        frames = [one.frames for one in held_out.episodes]
+        found["picture_radius"] = picture_radius_of(frames, Inputs(parts.provenance).tiles)
     return replace(parts, provenance={**parts.provenance, **found})
 
 

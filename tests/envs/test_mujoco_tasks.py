@@ -106,7 +106,8 @@ def test_reacher_moves_and_looks_as_in_stable_worldmodel_with_either_arm(tmp_pat
 
 def test_reachers_floor_is_a_checker_on_every_version_unless_the_stock_one_is_asked_for():
     def has_squares(task):
-        return np.ptp(first_frame(task)[3, 20:-20, 2]) > 10
+        left, right = first_frame(task)[200, [104, 120], 2].astype(int)
+        return abs(left - right) > 20
 
     assert has_squares("Reacher")
     assert has_squares("Reacher-stockfloor") == (Version(version("mujoco")) < Version("3.12"))
