@@ -25,7 +25,7 @@ SMALL, CLUTTERED = 0.01, 0.15  # shares of a frame's pixels that move
 # Shares of the time. The rest is for reading and scoring, and for a machine that slows down.
 COLLECTING, TRAINING, ROLLOUTS, FITTING, SCORING = 0.15, 0.4, 0.06, 0.12, 0.1
 WANTED_FRAMES, TRIAL_SECONDS = 50_000, 3
-FRAMES_A_STEP, LEAST_STEPS, MOST_STEPS = 3, 1000, 20_000
+LEAST_STEPS, MOST_STEPS = 1000, 20_000  # between them, a step for each frame
 # Seconds, as shares of a training step of the default recipe, whose own time is measured.
 ROLLOUT_STEP, FIT_STEP = 0.4, 1.5
 
@@ -75,7 +75,7 @@ def choose(data: Dataset, seconds: float, seed: int, device: torch.device) -> Ch
     frames = int(data.lengths[data.indices("train")].sum())
     recipe, usual = replace(recipe, seed=seed), _step_seconds(CompactConfig(2), Recipe(), device)
     each = _step_seconds(config_for(data, recipe), recipe, device)
-    wanted = int(np.clip(frames // FRAMES_A_STEP, LEAST_STEPS, MOST_STEPS))
+    wanted = int(np.clip(frames, LEAST_STEPS, MOST_STEPS))
     joint = _rounded(min(wanted, TRAINING * seconds / each))
     rollouts = _rounded(min(wanted, ROLLOUTS * seconds / (ROLLOUT_STEP * usual))) * bool(
         steps.max() >= 5 * BLOCK

@@ -14,7 +14,6 @@ import numpy as np
 from tempo_agents.agent import TempoAgent
 from tempo_agents.devices import pick_device
 from tempo_agents.experiments import inspection
-from tempo_agents.experiments.arms import our_arm, paper_arms
 from tempo_agents.experiments.choosing import BLOCK, SCORING, SIDES, Choices, choose, choose_collection
 from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.evaluation import Run, evaluate
@@ -50,7 +49,7 @@ MADE_FOLDER = FolderKind(
     MODEL_FOLDER.record, MODEL_FOLDER.format, (*MODEL_FOLDER.beside, PAGE, SHEET, EPISODES, *_RESULT_FILES)
 )
 LEAST_WINDOWS, MOST_WINDOWS = 10, 100
-PLANNING_SECONDS, STEPS_A_WINDOW = 1.0, 20  # over all arms of a window; steps are in goal offsets
+PLANNING_SECONDS, STEPS_A_WINDOW = 1.5, 30  # over all arms of a window; steps are in goal offsets
 
 
 @dataclass(frozen=True)
@@ -142,25 +141,30 @@ class Making:
     def _evaluated(
         self, agent: TempoAgent, task: str, data: Dataset | None, windows: int, work: Path
     ) -> tuple[TempoAgent, list[Block]]:
-        """The better of its two searches on train windows is kept, and all arms are then evaluated."""
-        arms = paper_arms(agent) | our_arm(agent, prior=True)
+        """The arm that does best on train windows is kept, and all arms are then evaluated."""
+        settings = {
+            "flat": {"weight": 0},
+            "TEMPO": {},
+            "prior (ours)": {"prior": True},
+            "prior, flat cost (ours)": {"prior": True, "weight": 0},
+        }
+        arms: dict[str, Any] = {name: agent.with_settings(**one) for name, one in settings.items()}
         keywords = {**agent.env_kwargs, "dataset": data, "skip_solved": True}
         keywords["goal_offset"] = agent.settings.horizon * BLOCK
-        rivals = {name: arms[name] for name in ("prior (ours)", "TEMPO")}
 
-        def better() -> str:
-            rows = evaluate(rivals, task, windows=windows // 2, split="train", **keywords).rows()
-            return max(rows[2:4], key=lambda row: row["success"])["arm"]
+        def best() -> str:
+            rows = evaluate(arms, task, windows=windows, split="train", **keywords).rows()
+            return max(rows[2 : 2 + len(arms)], key=lambda row: (row["success"], row["arm"] != "flat"))["arm"]
 
-        kept = _once(work / "search.json", better)
+        kept = _once(work / "search.json", best)
         if not (work / RESULT).exists():
             Run(arms, list(range(windows))).on([Condition.of(task, keywords)], work / RESULT)
         (_, table), *_ = Results.load(work / RESULT).tables()
-        text = f"The saved agent is the arm {kept}, which did better on train windows."
+        text = f"The saved agent is the arm {kept}, which did best on train windows."
         block = Block(
             "Success on held-out windows", table, text=text, links=[("Every episode", f"{RESULT}/{PAGE}")]
         )
-        return agent.with_settings(prior=kept != "TEMPO"), [block]
+        return arms[kept], [block]
 
     def _scored(self, agent: TempoAgent, data: Dataset, work: Path) -> tuple[TempoAgent, list[Block]]:
         write_score(score := score_offline(agent, data), work / RESULT, self.command)
