@@ -70,7 +70,7 @@ def options_table(conditions: list[str]) -> str:
                     estimate(row, "success"),
                     compared[1],
                 ]
-                lines[option != "route", *reading_order(label)] = line
+                lines["adapt" in option, *reading_order(label), option] = line
     shown = [
         f"| {' | '.join(line)} |" for _, line in sorted(lines.items()) if line[0] in (conditions or line)
     ]

@@ -11,6 +11,8 @@ def prepare_graphics() -> None:
     if sys.platform != "linux":
         return
     os.environ.setdefault("MUJOCO_GL", "egl")
+    if not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:  # or pygame prints an error for each env
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     # A forked worker would wait forever for Mesa's threads: those that draw, and the one that caches shaders.
     os.environ.setdefault("LP_NUM_THREADS", "0")
     os.environ.setdefault("MESA_SHADER_CACHE_DISABLE", "true")

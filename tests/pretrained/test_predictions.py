@@ -14,8 +14,20 @@ from tempo_datasets.fingerprint import shows_another_scene
 from tempo_envs.collection import record_episode
 from tempo_envs.registry import resolve
 
-# The most prediction error, as a share of that of "nothing moves": about twice what each model has.
+# The most prediction error, as a share of that of "nothing moves", for LeWM, PLDM and lewm-idm.
+# Each is about twice what the model has, or halfway from there to 1.
 BOUNDS = {
+    "tworoom": (0.08, 0.1),
+    "pusht": (0.06, 0.04),
+    "pushobj": (0.07, 0.04),
+    "wall": (0.12, 0.14),
+    "wallrandom": (0.4, 0.92),
+    "reacher": (0.06, 0.15),
+    "pointmazemedium": (0.06, 0.06),
+    "pointmazelarge": (0.2, 0.23),
+    "antumaze": (0.75, 0.86),
+    "cube": (0.04, 0.05, 0.02),
+    "scene": (0.45, 0.37, 0.17),
 }
 
 
@@ -49,7 +61,8 @@ def scrambled(model):
 def test_it_meets_a_bound_that_standing_still_and_a_scrambled_predictor_fail(shipped):
     agent, episodes = shipped
     error, broken = (relative_error(one, episodes) for one in (agent.world_model, scrambled(agent.world_model)))
-    assert error < BOUNDS[agent.name] < min(1, broken)
+    objective, task = agent.name.split("/")
+    assert error < BOUNDS[task][["lewm", "pldm", "lewm-idm"].index(objective)] < min(1, broken)
 
 
 @torch.no_grad()
