@@ -77,7 +77,9 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", text_of(target), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]
 
 
 def test_the_tables_are_those_of_the_committed_csv():
@@ -127,7 +129,11 @@ def test_every_public_class_and_function_says_what_it_is_and_is_in_the_reference
 def test_the_control_loop_of_the_walk_through_ends_at_its_goal():
     names = run_blocks(ROOT / "docs/robot.md")
     simulator, window = names["robot"].unwrapped, window_of(names["robot"])
-    assert simulator.error(simulator.state(), window.goal.state) < 32 < simulator.error(window.start.state, window.goal.state)
+    assert (
+        simulator.error(simulator.state(), window.goal.state)
+        < 32
+        < simulator.error(window.start.state, window.goal.state)
+    )
 
 
 def test_the_env_of_the_walk_through_is_the_examples():

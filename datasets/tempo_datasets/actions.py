@@ -46,7 +46,9 @@ class ActionStats:
         """From `(N, A)` actions. With no `bounds` their range serves, and few whole numbers are discrete."""
         low, high = (actions.min(0), actions.max(0)) if bounds is None else np.asarray(bounds)
         if bounds is None:
-            discrete = bool((actions == actions.round()).all() and 0 < (high - low).max(initial=0) < MOST_CHOICES)
+            discrete = bool(
+                (actions == actions.round()).all() and 0 < (high - low).max(initial=0) < MOST_CHOICES
+            )
         std = actions.std(0, dtype=np.float64)
         std[std < 1e-6] = 1.0  # an axis that never moves has nothing to be scaled by
         return cls(

@@ -112,7 +112,9 @@ class Command(evaluate.Command):
         offsets = self.offset or [
             None if scenario.task.draws_goals(scenario.variant) else scenario.task.far_offset
         ]
-        shifted: list[dict[str, Any]] = [{"shift": shift, "severity": one} for shift in shifts for one in self.env.severity]
+        shifted: list[dict[str, Any]] = [
+            {"shift": shift, "severity": one} for shift in shifts for one in self.env.severity
+        ]
         conditions = shifted if self.shifted_only else [{"severity": 1.0}, *shifted]
         cells = [{"goal_offset": offset, **one} for offset in offsets for one in conditions]
         rounds = self.online_rounds if self.learn_online else 0

@@ -60,7 +60,9 @@ def scrambled(model):
 
 def test_it_meets_a_bound_that_standing_still_and_a_scrambled_predictor_fail(shipped):
     agent, episodes = shipped
-    error, broken = (relative_error(one, episodes) for one in (agent.world_model, scrambled(agent.world_model)))
+    error, broken = (
+        relative_error(one, episodes) for one in (agent.world_model, scrambled(agent.world_model))
+    )
     objective, task = agent.name.split("/")
     assert error < BOUNDS[task][["lewm", "pldm", "lewm-idm"].index(objective)] < min(1, broken)
 
