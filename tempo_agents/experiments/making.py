@@ -23,6 +23,7 @@ from tempo_agents.experiments.reporting.pages import PAGE, Block, write_page
 from tempo_agents.experiments.results import RESULT_FOLDER, Results
 from tempo_agents.experiments.tables import format_table
 from tempo_agents.planning.settings import SearchSettings
+from tempo_agents.pretrained.loading import load_parts
 from tempo_agents.pretrained.storage import write_agent
 from tempo_agents.world_models import verdict
 from tempo_agents.world_models.checkpoints import MODEL_FOLDER
@@ -134,15 +135,14 @@ class Making:
                 self.seed, horizon=choices.horizon, execute=choices.horizon, preset="fast"
             )
             fit_agent(model, data, task, folder, choices.schedule, search, **how)
-        agent = TempoAgent.from_pretrained(folder, device=self.device)
-        agent.name = str(self.out)
-        return agent
+        on = pick_device(self.device)
+        return TempoAgent(*load_parts(folder, "compact", None, None, None, None, on, {}), on, str(self.out))
 
     def _evaluated(
         self, agent: TempoAgent, task: str, data: Dataset | None, windows: int, work: Path
     ) -> tuple[TempoAgent, list[Block]]:
         """The arm that does best on train windows is kept, and all arms are then evaluated."""
-        settings = {
+        settings: dict[str, dict[str, Any]] = {
             "flat": {"weight": 0},
             "TEMPO": {},
             "prior (ours)": {"prior": True},

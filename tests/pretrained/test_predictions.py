@@ -1,4 +1,4 @@
-"""Every shipped world model, as it is deployed, on fixed episodes of the train split, whose seeds are even."""
+"""Every shipped world model, as deployed, on fixed episodes of the train split, whose seeds are even."""
 
 from copy import deepcopy
 from functools import cache
