@@ -1,4 +1,4 @@
-"""Three of Gymnasium's own envs as tasks, for `tempo make --task outside_envs:Pendulum-v1` in this folder."""
+"""Gymnasium's own envs as tasks, for `tempo make --task outside_envs:MountainCar-v0` in this folder."""
 
 import numpy as np
 
@@ -18,6 +18,10 @@ def same_place(observation: np.ndarray, goal: np.ndarray) -> bool:
 def same_joints(observation: np.ndarray, goal: np.ndarray) -> bool:
     """Both within 0.2 radians. An observation begins with their cosines, and then their sines."""
     return bool((observation[:2] * goal[:2] + observation[2:4] * goal[2:4] > np.cos(0.2)).all())
+
+
+def same_cell(observation: int, goal: int) -> bool:
+    return observation == goal
 
 
 def swing(observation: np.ndarray, rng: np.random.Generator) -> int:
@@ -43,4 +47,9 @@ tempo_envs.register_task(
         "height": 128,
         "default_camera_config": {"distance": 0.7, "elevation": -90.0, "lookat": np.zeros(3)},
     },
+)
+tempo_envs.register_task(
+    "FrozenLake-v1",
+    success=same_cell,
+    env_kwargs={"desc": ["S" * 8] * 8, "is_slippery": False},  # no holes, and a start in any cell
 )

@@ -14,6 +14,7 @@ from PIL import Image
 
 from tempo_agents import Controller, InputError, TempoAgent
 from tempo_agents.cli import main
+from tempo_agents.experiments.inspection import describe
 from tempo_agents.experiments.offline import score_offline
 from tempo_agents.world_models import CompactConfig, CompactWorldModel
 from tempo_agents.world_models.recipe import Recipe
@@ -99,6 +100,11 @@ def test_another_aspect_or_scene_is_warned_of(agent):
         agent.plan(np.pad(frame, [(0, 0), (37, 37), (0, 0)]), goal)
     with pytest.warns(UserWarning, match="does not look like"):
         agent.plan(frame, (goal * 0.95).astype(np.uint8))
+
+
+def test_a_column_that_the_agent_sees_is_not_said_to_be_left_out():
+    assert describe(open_dataset(RECORDING, ["front"]), None)[-1].endswith(": side, joints.")
+    assert describe(open_dataset(RECORDING, COLUMNS), None)[-1].endswith(": nothing.")
 
 
 def test_targets_are_told_from_velocities():

@@ -31,7 +31,7 @@ def estimate(row: Row, name: str, sign: str = "") -> str:
 def reading_order(condition: str) -> tuple[int, bool, str]:
     """By task, with the plain conditions first."""
     task, _, rest = condition.split(",")[0].partition("-")
-    return TASKS.index(task), bool(rest), condition
+    return (*TASKS, task).index(task), bool(rest), condition
 
 
 def paper_figures(model: str) -> dict[str, Row]:
@@ -187,7 +187,7 @@ def table(model: str, conditions: list[str]) -> str:
     }
     if model in special:
         return special[model](conditions)
-    if model in ("controls", "people", "clamp"):
+    if model in ("controls", "people", "clamp", "outside", "zarr"):
         return arms_table(model)
     cells = arms_by_condition(model)
     paper = paper_figures(model)

@@ -44,7 +44,8 @@ def describe(data: Dataset, task: str | None) -> list[str]:
             "They look like absolute targets. If a column has the measured position, an agent learns more "
             "easily from offsets: give it to `tempo make` as --targets-of."
         )
-    return [*said, f"Left out of training: {', '.join(data.unused or data.widths) or 'nothing'}."]
+    left_out = data.unused or (data.widths if PIXELS not in data.sources else ())
+    return [*said, f"Left out of training: {', '.join(left_out) or 'nothing'}."]
 
 
 def _look_absolute(data: Dataset) -> bool:

@@ -156,11 +156,12 @@ def test_act_and_explain_as_on_the_cpu(task, settings):
 def test_every_stage_learns_online_and_is_saved(views, tmp_path, monkeypatch):
     monkeypatch.setattr(tuning, "STEPS", 2)
     monkeypatch.setattr(adapter, "TUNE_EVERY", 5)
+    monkeypatch.setattr(adapter, "BATCH", 1)
     monkeypatch.setattr(adapter, "NEEDED_GAIN", 100)
     monkeypatch.setattr("tempo_agents.prior.training.ONLINE_STEPS", 1)
     settings = {**PRIOR, "adapt": True, "route": True}
     agent, frozen = shipped(**settings), shipped("cpu", **settings)
-    online.learn_online(agent, "tempo/TwoRoom-v0", rounds=2, episodes=5, goal_offset=15)
+    online.learn_online(agent, "tempo/TwoRoom-crossroom-v0", rounds=1, episodes=5, budget=30)
     agent.save_pretrained(tmp_path / "agent")
     assert agent.parts.encoder is not None
     for part in (lambda one: one.metric, lambda one: one.parts.prior.network):
