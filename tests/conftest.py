@@ -7,7 +7,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from tempo_agents import InputError, TempoAgent
+from tempo_agents import TempoAgent
 from tempo_envs.collection import Collection, collect
 
 from helpers import QUICK
@@ -27,8 +27,7 @@ collect_ignore = [f"envs/test_{one}.py" for one in ("ant", "manipulation", "mujo
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
-    error = call.excinfo and call.excinfo.value
-    if NO_MUJOCO_TASKS and isinstance(error, InputError) and "needs the mujoco extra" in str(error):
+    if NO_MUJOCO_TASKS and report.failed and "needs the mujoco extra" in str(error := call.excinfo.value):
         report.outcome, report.longrepr = "skipped", (str(item.path), item.location[1], str(error))
     return report
 

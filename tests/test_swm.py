@@ -1,7 +1,5 @@
 """TEMPO inside stable-worldmodel. Each solver's test runs on the wheel or on main, whichever has it."""
 
-from importlib.util import find_spec
-
 import numpy as np
 import pytest
 import stable_worldmodel as swm
@@ -13,12 +11,13 @@ from stable_worldmodel.envs.two_room import ExpertPolicy
 from tempo_agents import InputError, TempoAgent
 from tempo_agents.planning import TempoCost
 from tempo_agents.swm import SwmWorldModel, TempoCostable, TempoObjective, TempoPolicy
+from tempo_agents.world_models.wrapped import is_main_branch
 from tempo_datasets import EpisodeFile
 
 import reference
 from helpers import QUICK, interrupt_call, starts
 
-ON_MAIN = find_spec("stable_worldmodel.planning") is not None
+ON_MAIN = is_main_branch()
 MEAN, STD = [0.1, -0.2], [0.5, 2.0]
 
 

@@ -9,7 +9,7 @@ from tempo_datasets.dataset import PIXELS, Dataset
 from tempo_datasets.frames import resize
 
 SIDE, EPISODES, FRAMES_EACH = 16, 40, 6
-SLACK = 2.5  # of 255, beyond the training frames' own worst; versions of a renderer differ by about 1
+SLACK = 4  # of 255, beyond the training frames' own worst; MuJoCo's versions shade one scene up to 3 apart
 
 
 def sample_frames(data: Dataset, side: int) -> np.ndarray:

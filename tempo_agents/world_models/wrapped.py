@@ -14,6 +14,11 @@ from tempo_agents.world_models.protocol import shrunk
 from tempo_datasets.errors import InputError
 
 
+def is_main_branch() -> bool:
+    """Whether stable-worldmodel is its git main. Installed by uv, its wheel has an empty `planning` too."""
+    return getattr(find_spec("stable_worldmodel.planning"), "origin", None) is not None
+
+
 class SwmWorldModel(LargeModel):
     """A world model made of one with stable-worldmodel's `encode` and `rollout`.
 
@@ -40,7 +45,7 @@ class SwmWorldModel(LargeModel):
         self.model, self.image_size = model, image_size
         self.set_scaler(action_mean, action_std)
         # Their main branch takes past actions apart. The PyPI wheel takes them ahead of the candidates.
-        self._history_apart = find_spec("stable_worldmodel.planning") is not None
+        self._history_apart = is_main_branch()
 
     def encode(self, frames: Tensor) -> Tensor:
         pixels = imagenet_pixels(shrunk(frames, self.image_size))

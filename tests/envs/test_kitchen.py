@@ -266,6 +266,7 @@ def test_without_robocasa_its_table_says_so(in_tmp, capsys):
     ],
 )
 def test_a_broken_install_names_its_fix(tmp_path, robocasa, argument, fix):
+    pytest.importorskip("ogbench")
     for name, source in {
         "robocasa/__init__.py": robocasa,
         "robosuite/__init__.py": "",

@@ -167,7 +167,8 @@ def test_sparse_latents_get_trails_whose_waypoint_is_a_plan_along_the_matching_e
 @pytest.mark.parametrize("name", NAMES)
 def test_the_guide_of_a_shipped_agent(name):
     task = name.split("/")[1]
-    sparse = task in ("pusht", "pushobj", "wallrandom", "scene") or name in (
+    sparse = task in ("pusht", "pushobj", "scene") or name in (
+        "pldm/wallrandom",
         "lewm/antumaze",
         "lewm/cube",
         "lewm-idm/cube",
