@@ -336,19 +336,20 @@ class TempoAgent:
     @torch.no_grad()
     def steps_to_goal(self, frames: Any, goal: Any) -> np.ndarray:
         """The learned distance in env steps, to one goal or to a goal for each frame."""
-        here, there, batch = self._pairs(frames, goal)
-        return (self.metric.kappa * distance(self.metric, here, there)).cpu().numpy().reshape(batch)[()]
+        frames, goal = self._inputs.pairs(frames, goal)
+        apart = distance(self.metric, self._latents(frames), self._latents(goal, goals=True))
+        return (self.metric.kappa * apart).cpu().numpy().reshape(frames.shape[:-3])[()]
 
     def reached(self, obs: Any, goal: Any) -> np.ndarray:
         """Whether each frame shows its goal: its latent and its picture are both within about one block.
 
         Both radii were calibrated on held-out episodes. It is an estimate, and not a task's success rule.
         """
-        here, there, batch = self._pairs(obs, goal)
-        near = ((here - there).norm(dim=-1) <= self._radius).cpu().numpy().reshape(batch)
+        frames, goal = self._inputs.pairs(obs, goal)
+        apart = (self._latents(frames) - self._latents(goal, goals=True)).norm(dim=-1)
+        near = (apart <= self._radius).cpu().numpy().reshape(frames.shape[:-3])
         if (radius := self.provenance.get("picture_radius")) is not None:
-            pictures = self._inputs.frames(obs, "frames"), self._inputs.frames(goal, "goal")
-            near &= picture_distance(*pictures, self._inputs.tiles) <= radius
+            near &= picture_distance(frames, goal, self._inputs.tiles) <= radius
         return near[()]
 
     @property
@@ -409,13 +410,6 @@ class TempoAgent:
 
     def _latents(self, frames: np.ndarray, goals: bool = False) -> torch.Tensor:
         return torch.stack(self._stages.encode(list(frames.reshape(-1, *frames.shape[-3:])), goals))
-
-    def _pairs(self, obs: Any, goal: Any) -> tuple[torch.Tensor, torch.Tensor, tuple[int, ...]]:
-        """The latents of frames and of one goal or a goal for each, and the shape of their batch."""
-        frames, goal = self._inputs.frames(obs, "frames"), self._inputs.frames(goal, "goal")
-        if goal.shape[:-3] not in ((), frames.shape[:-3]):
-            raise InputError(f"frames {frames.shape} and goal {goal.shape} are mismatched batches.")
-        return self._latents(frames), self._latents(goal, goals=True), frames.shape[:-3]
 
     def _observe(self, episodes: list[EpisodeMemory], frames: list[np.ndarray]) -> None:
         model = self.world_model

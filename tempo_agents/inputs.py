@@ -44,6 +44,13 @@ class Inputs:
         single = frames.ndim == 3
         return (frames[None], goals[None], single) if single else (frames, goals, single)
 
+    def pairs(self, obs: Any, goal: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Frames of any batch shape, and one goal or a goal for each."""
+        frames, goal = self.frames(obs, "frames"), self.frames(goal, "goal")
+        if goal.shape[:-3] not in ((), frames.shape[:-3]):
+            raise InputError(f"frames {frames.shape} and goal {goal.shape} are mismatched batches.")
+        return frames, goal
+
     def frames(self, given: Any, name: str) -> np.ndarray:
         """From frames, an image file's path, or a dict of sensors. A goal may be the first camera's alone."""
         if isinstance(given, str | os.PathLike):
