@@ -9,6 +9,7 @@ from tempo_agents.cli.common import list_written, next_run
 from tempo_agents.experiments.online import ROUNDS
 from tempo_agents.experiments.reporting.pages import PAGE, Block, write_page
 from tempo_agents.experiments.reporting.shift_grid import shift_grids
+from tempo_agents.experiments.reproduction.simulators import why_missing
 from tempo_agents.experiments.results import Results
 from tempo_agents.experiments.tables import format_table
 from tempo_agents.planning.settings import GuidedSettings
@@ -123,11 +124,8 @@ class Command(evaluate.Command):
 
 def _can_run(task: Task) -> bool:
     """A missing extra stops the run now, not after the tasks that need none. RoboCasa is no extra."""
-    try:
-        task.make_simulator().close()
-    except InputError as error:
+    if why := why_missing(task.env_id()):
         if not task.heavy:
-            raise
-        print(f"Leaving out {task.name}. {error if find_spec('robocasa') else 'RoboCasa is not installed.'}")
-        return False
-    return True
+            raise InputError(why)
+        print(f"Leaving out {task.name}. {why if find_spec('robocasa') else 'RoboCasa is not installed.'}")
+    return not why

@@ -14,6 +14,7 @@ import numpy as np
 from tempo_agents.agent import TempoAgent
 from tempo_agents.devices import pick_device
 from tempo_agents.experiments import inspection
+from tempo_agents.experiments.arms import FLAT, TEMPO
 from tempo_agents.experiments.choosing import BLOCK, SCORING, SIDES, Choices, choose, choose_collection
 from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.evaluation import Run, evaluate
@@ -143,8 +144,8 @@ class Making:
     ) -> tuple[TempoAgent, list[Block]]:
         """The arm that does best on train windows is kept, and all arms are then evaluated."""
         settings: dict[str, dict[str, Any]] = {
-            "flat": {"weight": 0},
-            "TEMPO": {},
+            FLAT: {"weight": 0},
+            TEMPO: {},
             "prior (ours)": {"prior": True},
             "prior, flat cost (ours)": {"prior": True, "weight": 0},
         }
@@ -154,7 +155,7 @@ class Making:
 
         def best() -> str:
             rows = evaluate(arms, task, windows=windows, split="train", **keywords).rows()
-            return max(rows[2 : 2 + len(arms)], key=lambda row: (row["success"], row["arm"] != "flat"))["arm"]
+            return max(rows[2 : 2 + len(arms)], key=lambda row: (row["success"], row["arm"] != FLAT))["arm"]
 
         kept = _once(work / "search.json", best)
         if not (work / RESULT).exists():
