@@ -3,13 +3,15 @@
 import os
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from tempo_datasets.errors import InputError
 from tempo_datasets.fingerprint import shows_another_scene
+from tempo_datasets.formats.pictures import decoded
 from tempo_datasets.frames import as_frames
 from tempo_datasets.sensors import Sensors, as_values
 
@@ -105,8 +107,7 @@ def _check_aspect(name: str, shape: tuple[int, ...], trained: list[int] | None) 
 
 def _read_image(path: str | os.PathLike[str]) -> np.ndarray:
     try:
-        with Image.open(os.path.expanduser(path)) as image:  # noqa: PTH111 - Path's raises for ~nobody
-            return np.array(ImageOps.exif_transpose(image).convert("RGB"))
+        return decoded(Path(os.path.expanduser(path))).copy()  # noqa: PTH111 - Path's raises for ~nobody
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(f"Cannot read an image from {path}: {error}. Give a PNG or JPEG file.") from error
 

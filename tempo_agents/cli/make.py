@@ -13,7 +13,13 @@ from tempo_agents.experiments.online import ROUNDS
 from tempo_agents.experiments.reporting.pages import PAGE
 from tempo_agents.pretrained.best import BEST
 from tempo_agents.pretrained.names import MAKEABLE
-from tempo_agents.pretrained.recipes import PRIOR_STEPS, collection_for, online_rounds_for, recipe_for
+from tempo_agents.pretrained.recipes import (
+    DISTILLATION_STEPS,
+    PRIOR_STEPS,
+    collection_for,
+    online_rounds_for,
+    recipe_for,
+)
 from tempo_agents.pretrained.storage import read_agent
 from tempo_agents.world_models.checkpoints import MODEL_FOLDER
 from tempo_agents.world_models.recipe import Recipe
@@ -92,10 +98,10 @@ class Command:
         )
         out = self.out or RUNS / wanted.replace("/", "-")
         require_free(out, self.overwrite, MODEL_FOLDER)
-        flags = ["--task", task]
+        shared = ["--dataset", str(dataset)] * (dataset != default_dataset(task))
         for flag, value in asdict(self.hardware).items():
-            flags += [f"--{flag}", str(value)] if value != getattr(Hardware, flag) else []
-        flags += ["--dataset", str(dataset)] * (dataset != default_dataset(task))
+            shared += [f"--{flag}", str(value)] if value != getattr(Hardware, flag) else []
+        flags = ["--task", task, *shared]
 
         if not dataset.exists():
             sizes = ["--episodes", str(collection.episodes), "--detour-share", str(collection.detour_share)]
@@ -109,9 +115,14 @@ class Command:
         _require_made_with(model, record, {"data": data, **asdict(recipe_for(name, objective))})
         flags += ["--online-rounds", str(online_rounds_for(name, ROUNDS, objective))]
         flags += ["--prior-steps", str(steps)] if (steps := PRIOR_STEPS.get(name)) else []
-        run_command(
-            ["fit", *flags, *["--overwrite"] * self.overwrite, "--model", str(model), "--out", str(out)]
-        )
+        flags, last = [*flags, "--model", str(model)], [*["--overwrite"] * self.overwrite, "--out", str(out)]
+        if best and best.distilled:
+            if not (teacher := RUNS / f"{objective}-{task}-teacher").exists():
+                run_command(["fit", *flags, "--out", str(teacher)])
+            shared += ["--steps", str(steps)] if (steps := DISTILLATION_STEPS.get(name)) else []
+            run_command(["distil", *shared, "--model", str(teacher), *last])
+        else:
+            run_command(["fit", *flags, *last])
         if best:
             agent = TempoAgent.from_pretrained(out, **best.settings)
             agent.save_pretrained(out, overwrite=True)

@@ -58,6 +58,8 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
         for shift in sorted({shift for one in conditions for shift in seen_shifts(arm, one["settings"])}):
             yield f"Seen shift: {arm['model']} trained on augmentations of the same family as {shift}."
         yield "Training: frames were augmented with random colours and blur; the paper's are not."
+    if train.get("distillation"):
+        yield "Encoder: distilled from the one that the predictor learned with; the paper has no such stage."
     if arm["metric"] != PAPERS:
         yield f"Arm {arm_name}: its distance is {arm['metric']}, not the paper's F_phi."
     for name, value in sorted(arm["metric_settings"].items() - MetricSettings().plain().items()):

@@ -9,6 +9,7 @@ class Best(NamedTuple):
     weights: str
     settings: dict[str, Any]
     clearly_better: bool = True  # than the task's lewm/ agent, which then says so when it loads
+    distilled: bool = False  # its world model is that of those weights after `tempo distil`
 
 
 PRIOR, ROUTE = {"prior": True}, {"route": True}

@@ -11,6 +11,7 @@ from tempo_datasets.files import PathLike
 from tempo_envs.registry import BUILT_IN
 
 WEIGHTS = Path(__file__).parent / "weights"
+DISTILLED = WEIGHTS / "distilled"  # world models alone, since the rest of each agent ships already
 TASKS = tuple(name.lower() for name in BUILT_IN)
 MAKEABLE = tuple(f"{objective}/{task}" for task in TASKS for objective in OBJECTIVES) + tuple(BEST)
 NAMES = tuple(name for name in MAKEABLE if (WEIGHTS / name).is_dir())  # with weights of their own

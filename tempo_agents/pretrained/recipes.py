@@ -45,10 +45,12 @@ _IDM_AT_64 = replace(
     _IDM, steps=3500, model_image_size=64, encoder="deep", predictor_width=256, rollout_steps=5000
 )
 _IDM_RECIPES = dict.fromkeys(("AntUMaze", "Cube", "Scene", "RoboCasaPickPlace", "RoboCasaNav"), _IDM_AT_64)
+_IDM_EPISODES = {"AntUMaze": 1500, "Cube": 600, "Scene": 600}
 _OF_ONE_AGENT: dict[tuple[str, str], dict[str, Any]] = {
     ("lewm", "PointMazeLarge"): {"subtract_scenery": True}
 }
-PRIOR_STEPS = {"PushT": 20_000}
+PRIOR_STEPS = {"PushT": 20_000, "AntUMaze": 20_000}
+DISTILLATION_STEPS = {"PushT": 14_000, "PushObj": 14_000, "PointMazeLarge": 10_000}
 _ONLINE_ROUNDS = {"AntUMaze": 1, "Cube": 1, "Scene": 1, "RoboCasaPickPlace": 1, "RoboCasaNav": 1}
 
 
@@ -60,11 +62,9 @@ def online_rounds_for(task: str, shared: int, objective: str = "lewm") -> int:
 def collection_for(task: str, objective: str = "lewm") -> Collection:
     usual = _COLLECTIONS.get(task, Collection())
     # The action loss and the prior both learn from the expert's moves, so these have fewer detours.
-    return (
-        replace(usual, episodes=600, detour_share=0.2)
-        if objective == IDM and task in ("Cube", "Scene")
-        else usual
-    )
+    if objective == IDM and task in _IDM_EPISODES:
+        return replace(usual, episodes=_IDM_EPISODES[task], detour_share=0.2)
+    return usual
 
 
 def recipe_for(task: str, objective: str = "lewm") -> Recipe:

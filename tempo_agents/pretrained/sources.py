@@ -2,13 +2,14 @@
 
 import json
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tempo_agents.metric.registry import Choice
 from tempo_agents.planning.settings import Settings
 from tempo_agents.pretrained.best import BEST
-from tempo_agents.pretrained.names import MAKEABLE, locate
+from tempo_agents.pretrained.names import DISTILLED, MAKEABLE, locate
 from tempo_agents.pretrained.published import PUBLISHED, download
 from tempo_agents.pretrained.storage import Stored, read_agent
 from tempo_agents.world_models import FullWorldModel, WorldModel, checkpoints
@@ -36,7 +37,7 @@ def read_source(
     if not is_foreign(path):
         stored = read_agent(path, world_model, metric)
         if source in BEST:
-            stored = stored._replace(settings=stored.settings.changed(**BEST[str(source)].settings))
+            stored = _as_best(str(source), stored, world_model is None)
     elif world_model is None:
         stored = _read_foreign(swm_checkpoint.find_weights(path), task, has_dataset)
     else:
@@ -47,6 +48,16 @@ def read_source(
     if task is not None and trained_on not in (None, resolve(task).task.name):
         raise InputError(f"{source} was trained on {trained_on}, not on {task}. Set the task to match.")
     return stored
+
+
+def _as_best(name: str, stored: Stored, with_model: bool) -> Stored:
+    stored = stored._replace(settings=stored.settings.changed(**BEST[name].settings))
+    if not (BEST[name].distilled and with_model):
+        return stored
+    model, changes, *_ = read_agent(DISTILLED / name.split("/")[1])
+    history = {**stored.provenance, **changes}
+    parts = stored.parts and replace(stored.parts, world_model=model, provenance=history)
+    return stored._replace(world_model=model, provenance=history, parts=parts)
 
 
 def size_at(source: str | None, size: str) -> str:

@@ -173,6 +173,31 @@ class FullRecipe(JointRecipe):
 
 
 @dataclass(frozen=True)
+class Distillation(BaseRecipe):
+    """How a new encoder is taught to give a trained one's latents."""
+
+    episodes: int = 2000
+    """The most train episodes to learn from, counted from the first."""
+    steps: int = 4000
+    """Gradient steps."""
+    batch_size: int = 64
+    """Frames in a step."""
+    learning_rate: float = 4e-3
+    """AdamW's peak rate, between a short warm-up and a cosine decay."""
+    weight_decay: float = 1e-3
+    """AdamW's weight decay."""
+    seed: int = 0
+    """Seeds the first weights, the order of frames and their augmentation."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_whole(1, episodes=self.episodes, steps=self.steps)
+
+    def warmup(self, steps: int) -> int:
+        return WARMUP_STEPS
+
+
+@dataclass(frozen=True)
 class PatchRecipe(BaseRecipe):
     """How a patch-token model's predictor is trained."""
 

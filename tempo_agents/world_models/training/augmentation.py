@@ -6,6 +6,10 @@ from torch import Tensor, nn
 SHIFTS_SEEN = ("blur", "colour_jitter")  # the test-time shifts that these changes resemble
 COLOUR_NOISE, BLURRED_SHARE = 0.12, 0.6
 BLUR_SIDE = 64  # at this size the blur is at most a 3 x 3 box, and at others it is in proportion
+AUGMENTATIONS = [  # for the records
+    f"a colour matrix: the identity, with uniform noise of up to {COLOUR_NOISE} on each entry",
+    f"part of a box blur, 3 px wide at {BLUR_SIDE} px, on {BLURRED_SHARE:.0%} of the frames",
+]
 
 
 def augmented(frames: Tensor) -> Tensor:

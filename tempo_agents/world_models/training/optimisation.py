@@ -17,6 +17,7 @@ from tempo_agents.progress import load_progress, save_progress
 from tempo_agents.world_models import checkpoints, verdict
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_agents.world_models.recipe import WARMUP_STEPS, BaseRecipe
+from tempo_agents.world_models.training.augmentation import AUGMENTATIONS
 from tempo_agents.world_models.verdict import COLLAPSED_SPREAD
 from tempo_datasets import Dataset, InputError
 from tempo_datasets.files import atomic, copy_folder
@@ -108,6 +109,7 @@ def write_trained(
     if found := verdict.judge_model(frozen, held_out):
         found["unit_spread"] = "objective" in train
     logger.info("\n".join(verdict.lines(found)))
+    train = {**train, "augmentations": AUGMENTATIONS} if train.get("augment") else train
     history = {"task": data.record.get("task"), "train": train, "verdict": found}
     history["fingerprint"] = fingerprint_of(data)
     record, tensors = checkpoints.pack_world_model(model)
