@@ -10,12 +10,15 @@ import re
 from pathlib import Path
 
 from tempo_agents.experiments.reproduction.paper import lines_of
+from tempo_agents.experiments.statistics import paired_difference
 from tempo_agents.pretrained.names import NAMES, TASKS, WEIGHTS
+from tempo_envs.wrappers.catalogue import OURS, PAPERS, PLANAR
 
 DOCS = Path(__file__).parent.parent / "docs"
 PAGES = [DOCS.parent / "README.md", DOCS / "results.md"]
 MARKED = re.compile(r"(<!-- table (\S+?)(?:: (.*?))? -->\n).*?(<!-- end -->)", re.DOTALL)
 BEST = "best (ours)"
+GRID_ARMS = {"TEMPO": "TEMPO, `fast`", "best": "`best/`", "adapt": "with `adapt`"}
 Row = dict[str, str]
 
 
@@ -177,6 +180,55 @@ def verdicts_table(_: list[str]) -> str:
     return markdown([*header, "the prior's episodes", "its steps"], lines)
 
 
+def grid_cells() -> dict[str, dict[tuple[str, str], Row]]:
+    """By condition, and then by shift and arm."""
+    cells: dict[str, dict[tuple[str, str], Row]] = {}
+    for path in (DOCS / "results/grid").glob("*.csv"):
+        for row in read_rows(path):
+            cells.setdefault(row["condition"], {})[row["shift"], row["arm"]] = row
+    return {one: cells[one] for one in sorted(cells, key=reading_order)}
+
+
+def grid_table(_: list[str]) -> str:
+    columns, lines = ("clean", *PAPERS, *OURS, *PLANAR), []
+    for condition, cells in grid_cells().items():
+        for arm, name in GRID_ARMS.items():
+            found = {
+                shift: f"{float(row['success']):.0f}" + r"\*" * bool(row["seen"])
+                for (shift, one), row in cells.items()
+                if one == arm
+            }
+            factors = "; ".join(f"{shift} {text}" for shift, text in found.items() if shift not in columns)
+            lines += [[condition, name, *(found.get(one, "") for one in columns), factors]] * bool(found)
+    return markdown(["task and goal", "arm", *columns, "factor shifts"], lines)
+
+
+def paired(first: Row, second: Row) -> str:
+    found = paired_difference(*([one == "y" for one in row["solved"]] for row in (first, second)))
+    return f"{found.value:+.0f} [{found.low:.0f}, {found.high:.0f}]"
+
+
+def losses_table(_: list[str]) -> str:
+    """The grid's cells where best/ loses over 10 points, or is under the paper's LeWM + TEMPO."""
+    papers = {
+        line.task: line.value
+        for line in lines_of(["table6", "table7", "table8"])
+        if (line.objective, line.measure) == ("lewm", "TEMPO")
+    }
+    lines = []
+    for condition, cells in grid_cells().items():
+        for (shift, arm), row in cells.items():
+            name = f"{condition.split(',')[0]}-{shift}".removesuffix("-clean")
+            clean, adapted, theirs = cells["clean", "best"], cells.get((shift, "adapt")), papers.get(name, "")
+            least = max(float(clean["success"]) - 10, float(theirs or 0))
+            if arm == "best" and float(row["success"]) < least:
+                further = [paired(adapted, clean), paired(adapted, row)] if adapted else ["", ""]
+                loss = "" if row is clean else paired(row, clean)
+                lines.append([name, f"{float(row['success']):.0f}", loss, *further, theirs])
+    header = ["cell", "`best/`", "minus clean", "with `adapt`, minus clean", "what `adapt` adds", "the paper"]
+    return markdown(header, lines)
+
+
 def table(model: str, conditions: list[str]) -> str:
     special = {
         "options": options_table,
@@ -184,6 +236,8 @@ def table(model: str, conditions: list[str]) -> str:
         "best": best_table,
         "quasimetric": quasimetric_table,
         "verdicts": verdicts_table,
+        "grid": grid_table,
+        "losses": losses_table,
     }
     if model in special:
         return special[model](conditions)

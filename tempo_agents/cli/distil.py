@@ -3,10 +3,12 @@ from pathlib import Path
 
 from tempo_agents.cli.common import RUNS, Hardware, default_dataset
 from tempo_agents.experiments.distil import distil_agent
-from tempo_agents.pretrained.names import locate
+from tempo_agents.pretrained.names import TASKS, locate
+from tempo_agents.pretrained.recipes import distillation_for
 from tempo_agents.pretrained.sources import task_at
 from tempo_agents.world_models.recipe import Distillation
 from tempo_datasets import InputError
+from tempo_envs.registry import resolve
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,7 @@ class Command:
     """Give a compact agent an encoder that holds up under blur and changes of colour. A stopped run resumes.
 
     The new encoder learns to give the old one's latents from augmented frames, so the other parts stay.
+    Some tasks have other defaults than those below: see docs/training.md.
     """
 
     model: str = "lewm/tworoom"
@@ -26,6 +29,10 @@ class Command:
     """Replace the folder if it holds a model."""
     recipe: Distillation = field(default_factory=Distillation)
     hardware: Hardware = field(default_factory=Hardware)
+
+    def task_defaults(self) -> "Command":
+        task = task_at(self.model)
+        return Command(recipe=distillation_for(resolve(task).task.name if task in TASKS else task or ""))
 
     def run(self, command: str) -> None:
         folder, task = locate(self.model, "compact"), task_at(self.model)

@@ -14,7 +14,6 @@ from tempo_agents.experiments.reporting.pages import PAGE
 from tempo_agents.pretrained.best import BEST
 from tempo_agents.pretrained.names import MAKEABLE
 from tempo_agents.pretrained.recipes import (
-    DISTILLATION_STEPS,
     PRIOR_STEPS,
     collection_for,
     online_rounds_for,
@@ -119,7 +118,6 @@ class Command:
         if best and best.distilled:
             if not (teacher := RUNS / f"{objective}-{task}-teacher").exists():
                 run_command(["fit", *flags, "--out", str(teacher)])
-            shared += ["--steps", str(steps)] if (steps := DISTILLATION_STEPS.get(name)) else []
             run_command(["distil", *shared, "--model", str(teacher), *last])
         else:
             run_command(["fit", *flags, *last])

@@ -9,20 +9,21 @@ class Best(NamedTuple):
     weights: str
     settings: dict[str, Any]
     clearly_better: bool = True  # than the task's lewm/ agent, which then says so when it loads
-    distilled: bool = False  # its world model is that of those weights after `tempo distil`
+    distilled: bool = True  # its world model is that of those weights after `tempo distil`
 
 
-PRIOR, ROUTE = {"prior": True}, {"route": True}
+PRIOR, FAST = {"prior": True}, {"preset": "fast"}
+ROUTE = {"route": True, **FAST}
 BEST = {
     "best/tworoom": Best("lewm/tworoom", ROUTE),
     "best/pusht": Best("lewm/pusht", PRIOR),
     "best/pushobj": Best("lewm/pushobj", PRIOR, clearly_better=False),
     "best/wall": Best("lewm/wall", ROUTE, clearly_better=False),
-    "best/wallrandom": Best("lewm/wallrandom", {}, clearly_better=False),
-    "best/reacher": Best("lewm/reacher", {}, clearly_better=False),
+    "best/wallrandom": Best("lewm/wallrandom", FAST, clearly_better=False),
+    "best/reacher": Best("lewm/reacher", FAST, clearly_better=False),
     "best/pointmazemedium": Best("lewm/pointmazemedium", ROUTE),
     "best/pointmazelarge": Best("lewm/pointmazelarge", ROUTE),
     "best/antumaze": Best("lewm/antumaze", PRIOR),
-    "best/cube": Best("lewm-idm/cube", PRIOR),
-    "best/scene": Best("lewm-idm/scene", PRIOR),
+    "best/cube": Best("lewm-idm/cube", PRIOR, distilled=False),
+    "best/scene": Best("lewm-idm/scene", PRIOR, distilled=False),
 }

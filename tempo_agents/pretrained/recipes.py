@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from tempo_agents.world_models.recipe import Recipe
+from tempo_agents.world_models.recipe import Distillation, Recipe
 from tempo_envs.collection import Collection
 
 _COLLECTIONS = {
@@ -49,8 +49,13 @@ _IDM_EPISODES = {"AntUMaze": 1500, "Cube": 600, "Scene": 600}
 _OF_ONE_AGENT: dict[tuple[str, str], dict[str, Any]] = {
     ("lewm", "PointMazeLarge"): {"subtract_scenery": True}
 }
-PRIOR_STEPS = {"PushT": 20_000, "AntUMaze": 20_000}
-DISTILLATION_STEPS = {"PushT": 14_000, "PushObj": 14_000, "PointMazeLarge": 10_000}
+PRIOR_STEPS = {"PushT": 20_000}
+_DISTILLATIONS = {
+    "PushT": Distillation(steps=14_000),
+    "PushObj": Distillation(steps=14_000),
+    "PointMazeLarge": Distillation(steps=10_000),
+    "AntUMaze": Distillation(steps=10_000),
+}
 _ONLINE_ROUNDS = {"AntUMaze": 1, "Cube": 1, "Scene": 1, "RoboCasaPickPlace": 1, "RoboCasaNav": 1}
 
 
@@ -73,3 +78,7 @@ def recipe_for(task: str, objective: str = "lewm") -> Recipe:
     return replace(
         _RECIPES.get(task, Recipe()), objective=objective, **_OF_ONE_AGENT.get((objective, task), {})
     )
+
+
+def distillation_for(task: str) -> Distillation:
+    return _DISTILLATIONS.get(task, Distillation())

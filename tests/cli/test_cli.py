@@ -15,7 +15,7 @@ from tempo_agents.experiments.evaluation import Run
 from tempo_agents.experiments.results import Results
 from tempo_agents.pretrained import recipes
 from tempo_agents.pretrained.best import BEST, Best
-from tempo_agents.world_models.recipe import Recipe
+from tempo_agents.world_models.recipe import Distillation, Recipe
 from tempo_datasets import EpisodeFile
 from tempo_envs.collection import Collection, collect
 
@@ -109,8 +109,8 @@ def test_make_runs_the_three_stages_with_the_tasks_settings(monkeypatch, capsys)
     assert (train["data"]["episodes"], train["steps"], train["objective"]) == (10, 5, "pldm")
     assert history["fit"]["offset"] == 40
 
-    monkeypatch.setitem(BEST, "best/wall", Best("pldm/wall", {"weight": 0.25}, distilled=True))
-    monkeypatch.setitem(recipes.DISTILLATION_STEPS, "Wall", 2)
+    monkeypatch.setitem(BEST, "best/wall", Best("pldm/wall", {"weight": 0.25}))
+    monkeypatch.setitem(recipes._DISTILLATIONS, "Wall", Distillation(steps=2))
     assert main(["make", "best/wall"]) == 0
     best = TempoAgent.from_pretrained("runs/best-wall")
     assert best.settings.weight == 0.25 and best.provenance["train"]["distillation"]["steps"] == 2

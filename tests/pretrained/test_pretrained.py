@@ -12,7 +12,9 @@ from tempo_agents import InputError, TempoAgent, evaluate
 from tempo_agents.experiments.arms import paper_arms
 from tempo_agents.pretrained.best import BEST
 from tempo_agents.pretrained.names import NAMES, WEIGHTS
-from tempo_agents.pretrained.recipes import collection_for, online_rounds_for, recipe_for
+from tempo_agents.pretrained.recipes import collection_for, distillation_for, online_rounds_for, recipe_for
+from tempo_agents.world_models.protocol import weights_hash
+from tempo_agents.world_models.recipe import Distillation
 from tempo_agents.world_models.verdict import problems
 from tempo_envs.registry import resolve
 
@@ -104,6 +106,49 @@ def test_every_task_that_has_agents_has_a_best_one_and_a_weaker_agent_points_to_
     assert "succeeds more often" not in caplog.text
     assert not TempoAgent.from_pretrained("lewm/cube").settings.prior
     assert "best/cube succeeds more often" in caplog.text
+
+
+@pytest.mark.parametrize("name", BEST)
+def test_a_best_agent_has_seen_augmentations_lists_them_and_stores_no_scenery(name):
+    agent = TempoAgent.from_pretrained(name)
+    train = agent.provenance["train"]
+    assert train["augment"] and train["augmentations"] and agent.world_model.encoder.scenery is None
+    if BEST[name].distilled:
+        teacher, record = TempoAgent.from_pretrained(BEST[name].weights).world_model, train["distillation"]
+        assert record["teacher_sha256"] == weights_hash(teacher)
+        assert weights_hash(agent.world_model.predictor) == weights_hash(teacher.predictor)
+        recipe = distillation_for(agent.provenance["task"])
+        assert recipe == Distillation(**{key: record[key] for key in vars(recipe) if key in record})
+
+
+def test_a_best_agent_reads_recoloured_frames_far_better_than_its_teacher():
+    clean, shifted = (starts(12, "tempo/PushT-v0", **how)[0] for how in ({}, {"shift": "colour_jitter"}))
+    teacher, best = (TempoAgent.from_pretrained(f"{kind}/pusht") for kind in ("lewm", "best"))
+    errors = [(one.encode(shifted) - teacher.encode(clean)).norm(dim=1).mean() for one in (teacher, best)]
+    assert errors[1] < errors[0] / 3
+
+
+@pytest.mark.parametrize("path", sorted(RESULTS.glob("grid/*.csv")), ids=lambda path: path.stem)
+def test_the_published_grid_is_of_the_agents_that_ship(path):
+    grid = runpy.run_path(str(ROOT / "tools/grid.py"))
+    keys = {arm: grid["key_of"](grid["agent_of"](path.stem, arm)) for arm in grid["ARMS"]}
+    for (_, arm), row in grid["read_cells"](path).items():
+        assert row["agent"] == keys[arm]
+        assert float(row["success"]) == pytest.approx(100 * row["solved"].count("y") / int(row["windows"]))
+
+
+def test_the_grid_resumes_and_runs_a_cell_again_when_its_agent_changes(tmp_path, capsys):
+    grid = runpy.run_path(str(ROOT / "tools/grid.py"))
+
+    def cells_run(*shifts):
+        grid["fill"](("wall",), shifts, ("best",), windows=2, out=tmp_path)
+        return [line.split()[1] for line in capsys.readouterr().out.splitlines()]
+
+    assert cells_run("blur") == ["blur"] and cells_run("clean", "blur") == ["clean"]
+    cells = grid["read_cells"](tmp_path / "wall.csv")
+    assert [(shift, row["seen"]) for (shift, _), row in cells.items()] == [("clean", ""), ("blur", "blur")]
+    grid["ARMS"]["best"] = "best", {"iterations": 2}
+    assert cells_run("blur") == ["blur"]
 
 
 @cache

@@ -14,13 +14,13 @@ from tempo_agents.control import Controller
 from tempo_agents.experiments.benchmarks.measures import Row
 from tempo_agents.experiments.statistics import paired_difference
 
-AGENT, ENV_ID, PERIOD, PROMPT = "best/pusht", "tempo/PushT-v0", 0.1, 0.05
+AGENT, ENV_ID, PERIOD, PROMPT = "lewm/pusht", "tempo/PushT-v0", 0.1, 0.05
 CAMERA_NOISE = 5  # of 255, drawn anew at every step
 
 
 def time_control(windows: range, device: torch.device) -> Iterator[Row]:
     """The blocking loop's env waits for it, and its goal is one photograph. The Controller has neither."""
-    agent = TempoAgent.from_pretrained(AGENT, device=device)
+    agent = TempoAgent.from_pretrained(AGENT, device=device, prior=True)
     runs: dict[str, list[tuple[bool, list[float]]]] = {"act": [], "Controller": []}
     with gym.make(ENV_ID, skip_solved=True) as env, Controller(agent) as controller:
         for window in trange(windows.start, windows.stop, desc="control", disable=None, leave=False):
