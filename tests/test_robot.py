@@ -92,6 +92,13 @@ def test_a_goal_file_that_is_no_image(agent, tmp_path):
             agent.act(starts(1)[0], tmp_path / name)
 
 
+def test_a_goal_file_of_16_bits_is_scaled_and_not_clipped(agent, tmp_path):
+    (frame,), (goal,) = starts(1)
+    grey = goal[..., 1]
+    Image.fromarray(grey.astype(np.uint16) * 257).save(tmp_path / "goal.png")
+    assert np.array_equal(agent.plan(frame, tmp_path / "goal.png"), agent.plan(frame, np.dstack([grey] * 3)))
+
+
 def test_another_aspect_or_scene_is_warned_of(agent):
     (frame,), (goal,) = starts(1, image_size=224)
     with warnings.catch_warnings(action="error"):
