@@ -13,12 +13,7 @@ from tempo_agents.experiments.online import ROUNDS
 from tempo_agents.experiments.reporting.pages import PAGE
 from tempo_agents.pretrained.best import BEST
 from tempo_agents.pretrained.names import MAKEABLE
-from tempo_agents.pretrained.recipes import (
-    PRIOR_STEPS,
-    collection_for,
-    online_rounds_for,
-    recipe_for,
-)
+from tempo_agents.pretrained.recipes import PRIOR_STEPS, collection_for, online_rounds_for, recipe_for
 from tempo_agents.pretrained.storage import read_agent
 from tempo_agents.world_models.checkpoints import MODEL_FOLDER
 from tempo_agents.world_models.recipe import Recipe

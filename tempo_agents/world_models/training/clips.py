@@ -1,16 +1,19 @@
 """Training clips: a few frames one action block apart, with the blocks between them."""
 
 from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
-from tempo_agents.world_models.compact.model import CompactConfig
-from tempo_datasets import Episode, InputError
+from tempo_agents.world_models.compact.model import CompactConfig, CompactWorldModel
+from tempo_datasets import Dataset, Episode, InputError
 from tempo_datasets.frames import resize
 
 MAX_BYTES = 8 * 2**30
+ENCODE_BATCH = 512
 
 
 class Clips:
@@ -40,6 +43,18 @@ class Clips:
             row, step = row + len(episode.frames), step + len(episode.actions)
         self.actions, self._block = np.concatenate(actions), block
         self._starts: dict[int, np.ndarray] = {}
+
+    @classmethod
+    def read(cls, data: Dataset, indices: np.ndarray, every: int, config: CompactConfig) -> Self:
+        """Those episodes of a data set, keeping one in `every` of their frames."""
+        episodes = tqdm(data.read(indices, every), "read", len(indices), disable=None, leave=False)
+        return cls(episodes, int((-(-data.lengths[indices] // every)).sum()), config)
+
+    @torch.no_grad()
+    def latents(self, model: CompactWorldModel) -> Tensor:
+        """The latent of every row, on the model's device. It puts the model in eval mode."""
+        device = model.action_mean.device
+        return torch.cat([model.eval().encode(part.to(device)) for part in self.frames.split(ENCODE_BATCH)])
 
     def starts(self, blocks: int) -> np.ndarray:
         """The rows that have `blocks` action blocks after them."""

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from tempo_agents.devices import pick_device
 from tempo_agents.world_models import checkpoints
@@ -56,10 +55,7 @@ def train_world_model(
     ):
         fits = file.lengths[train].sum() * 3 * config.image_size**2 <= MAX_BYTES
         every = 1 if fits else max(1, config.action_block // file.frame_stride)
-        rows = int((-(-file.lengths[train] // every)).sum())
-        clips = Clips(
-            tqdm(file.read(train, every), "read", len(train), disable=None, leave=False), rows, config
-        )
+        clips = Clips.read(file, train, every, config)
         clips.starts(config.context_length)  # episodes that are too short fail here
         torch.manual_seed(recipe.seed)
         model, actions = CompactWorldModel(config), ActionStats.of(clips.actions)

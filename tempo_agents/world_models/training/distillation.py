@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from tempo_agents.world_models.compact.encoders import DeepKeypointEncoder
 from tempo_agents.world_models.compact.model import CompactConfig, CompactWorldModel
@@ -19,7 +18,6 @@ from tempo_agents.world_models.recipe import Distillation
 from tempo_agents.world_models.training.augmentation import augmented
 from tempo_agents.world_models.training.clips import Clips
 from tempo_agents.world_models.training.optimisation import Stage, optimise
-from tempo_agents.world_models.training.stages import ENCODE_BATCH
 from tempo_datasets import Dataset, InputError
 
 BATCH_STATISTICS_SHARE = 0.7  # of the steps; the rest use running ones, whose targets do not jitter
@@ -39,11 +37,8 @@ def distilled(
     """A copy of `teacher` with the new encoder. Its checkpoints go to `work`."""
     train = data.indices("train")[: recipe.episodes]
     every = max(1, teacher.action_block // data.frame_stride)
-    episodes = tqdm(data.read(train, every), "read", len(train), disable=None, leave=False)
-    frames = Clips(episodes, int((-(-data.lengths[train] // every)).sum()), teacher.config).frames
-    model = copy.deepcopy(teacher).to(device).eval()
-    with torch.no_grad():
-        targets = torch.cat([model.encode(part.to(device)) for part in frames.split(ENCODE_BATCH)])
+    clips, model = Clips.read(data, train, every, teacher.config), copy.deepcopy(teacher).to(device)
+    frames, targets = clips.frames, clips.latents(model)
 
     torch.manual_seed(recipe.seed)
     model.config = replace(

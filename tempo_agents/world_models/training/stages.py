@@ -19,7 +19,6 @@ from tempo_agents.world_models.training.optimisation import Stage, settle_batch_
 ROLLOUT_BATCH, ROLLOUT_BLOCKS = 256, 3
 EPISODE_START_SHARE = 0.3
 LATER_BLOCKS = 4, 10  # from a clip's first frame to the far one that its actions are also predicted from
-ENCODE_BATCH = 512
 
 
 def joint_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage:
@@ -61,8 +60,7 @@ def _augmented(model: CompactWorldModel, frames: Tensor) -> Tensor:
 def rollout_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage:
     """The predictor alone, fed its own predictions. With no frames to encode, it sees far more clips."""
     device, context = model.action_mean.device, model.context_length
-    with torch.no_grad():
-        table = torch.cat([model.eval().encode(part.to(device)) for part in clips.frames.split(ENCODE_BATCH)])
+    table = clips.latents(model)
 
     def losses(step: int, rng: np.random.Generator) -> tuple[dict[str, Tensor], Tensor]:
         rows, blocks = clips.sample(ROLLOUT_BATCH, context - 1 + ROLLOUT_BLOCKS, rng)
