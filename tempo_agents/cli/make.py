@@ -47,7 +47,7 @@ class Command:
     minutes: float = 30
     """About the longest that making your own agent may take."""
     seed: int = 0
-    """Seeds the episodes, the training and the search of your own agent."""
+    """Seeds the training and the search, and for your own agent the episodes too."""
     out: Path | None = None
     """The agent's folder, by default under runs/. A shipped agent's data and world model go there too."""
     overwrite: bool = False
@@ -55,13 +55,13 @@ class Command:
     hardware: Hardware = field(default_factory=Hardware)
 
     def run(self, command: str) -> None:
-        own = replace(self, name=None, out=None, overwrite=False, hardware=Hardware()) != Command()
+        require_whole(0, seed=self.seed)
+        own = replace(self, name=None, seed=0, out=None, overwrite=False, hardware=Hardware()) != Command()
         if self.name and not own:
             return self._shipped(self.name)
         if self.name or not (self.dataset or self.task):
             raise InputError("Give either a shipped agent's name alone, or else --dataset or --task.")
         require_between(0.1, 7 * 24 * 60, minutes=self.minutes)
-        require_whole(0, seed=self.seed)
         if self.task and ((scenario := resolve(self.task)).variant or scenario.shift):
             raise InputError(f"An agent is made on the plain task, so set --task {task_name(self.task)}.")
         name = Path(self.dataset.partition("#")[0]).stem if self.dataset else task_name(str(self.task))
@@ -86,15 +86,17 @@ class Command:
         best = BEST.get(wanted)
         objective, task = (best.weights if best else wanted).split("/")
         name = resolve(task).task.name
-        collection, model = collection_for(name, objective), default_world_model(task, objective)
+        seeded = f"-seed{self.seed}" * bool(self.seed)  # seeds share the data, and are made side by side
+        collection, model = collection_for(name, objective), default_world_model(task + seeded, objective)
         dataset = (
             default_dataset(task) if collection == collection_for(name) else RUNS / f"{objective}-{task}.h5"
         )
-        out = self.out or RUNS / wanted.replace("/", "-")
+        out = self.out or RUNS / (wanted.replace("/", "-") + seeded)
         require_free(out, self.overwrite, MODEL_FOLDER)
         shared = ["--dataset", str(dataset)] * (dataset != default_dataset(task))
         for flag, value in asdict(self.hardware).items():
             shared += [f"--{flag}", str(value)] if value != getattr(Hardware, flag) else []
+        shared += ["--seed", str(self.seed)] * bool(self.seed)
         flags = ["--task", task, *shared]
 
         if not dataset.exists():
@@ -104,21 +106,26 @@ class Command:
         _require_made_with(dataset, data, {"task": name, **asdict(collection)})
         if not model.exists():
             run_command(["train", *flags, "--objective", objective])
-        # A record from before a setting existed has that setting's default.
-        record = {**asdict(Recipe()), **read_agent(model).provenance.get("train", {})}
-        _require_made_with(model, record, {"data": data, **asdict(recipe_for(name, objective))})
+        training = {"data": data, **asdict(recipe_for(name, objective)), "seed": self.seed}
+        _require_made_with(model, _training_of(model), training)
         flags += ["--online-rounds", str(online_rounds_for(name, ROUNDS, objective))]
         flags += ["--prior-steps", str(steps)] if (steps := PRIOR_STEPS.get(name)) else []
         flags, last = [*flags, "--model", str(model)], [*["--overwrite"] * self.overwrite, "--out", str(out)]
         if best and best.distilled:
-            if not (teacher := RUNS / f"{objective}-{task}-teacher").exists():
+            if not (teacher := RUNS / f"{objective}-{task}{seeded}-teacher").exists():
                 run_command(["fit", *flags, "--out", str(teacher)])
+            _require_made_with(teacher, _training_of(teacher), training)
             run_command(["distil", *shared, "--model", str(teacher), *last])
         else:
             run_command(["fit", *flags, *last])
         if best:
             agent = TempoAgent.from_pretrained(out, **best.settings)
             agent.save_pretrained(out, overwrite=True)
+
+
+def _training_of(folder: Path) -> dict[str, Any]:
+    """A record from before a setting existed has that setting's default."""
+    return {**asdict(Recipe()), **read_agent(folder).provenance.get("train", {})}
 
 
 def _require_made_with(path: Path, record: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:

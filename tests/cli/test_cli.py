@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,6 +115,15 @@ def test_make_runs_the_three_stages_with_the_tasks_settings(monkeypatch, capsys)
     assert main(["make", "best/wall"]) == 0
     best = TempoAgent.from_pretrained("runs/best-wall")
     assert best.settings.weight == 0.25 and best.provenance["train"]["distillation"]["steps"] == 2
+
+    assert main(["make", "best/wall", "--seed", "1"]) == 0
+    other = TempoAgent.from_pretrained("runs/best-wall-seed1").provenance
+    assert other["train"]["seed"] == other["fit"]["seed"] == other["train"]["distillation"]["seed"] == 1
+    assert other["train"]["data"] == train["data"]
+
+    Path("runs/pldm-wall-seed1-teacher").rename("runs/pldm-wall-seed2-teacher")
+    assert main(["make", "best/wall", "--seed", "2"]) == 2
+    assert "seed2-teacher was made with other seed. Move it" in capsys.readouterr().err
 
     assert main(["train", "--task", "wall", "--steps", "4"]) == 0
     assert main(["make", "lewm/wall"]) == 2
