@@ -17,7 +17,7 @@ from tempo_agents.planning.cem import CEM
 from tempo_agents.planning.icem import ICEM
 from tempo_agents.planning.problem import SolverSearch
 from tempo_agents.pretrained.parts import Parts
-from tempo_agents.prior import GuidedSearch
+from tempo_agents.prior.search import Effort, GuidedSearch
 from tempo_agents.prior.training import Prior
 from tempo_agents.subgoals.graph import LandmarkGraph
 from tempo_agents.subgoals.learned import LearnedSubgoals
@@ -29,7 +29,6 @@ from tempo_datasets.errors import InputError, require_choice
 
 logger = logging.getLogger(__name__)
 Build = Callable[[Parts, Settings, FrozenModel], Any]
-LARGE_MODEL_SHARE = 4  # a large model draws this many times fewer rollouts, and refines them once at most
 
 
 def _prior_of(parts: Parts, model: FrozenModel) -> Prior:
@@ -55,11 +54,11 @@ def _guided(parts: Parts, settings: Settings, model: FrozenModel) -> Search:
     mean, std = (
         torch.tensor(one * model.model.action_block) for one in (parts.actions.mean, parts.actions.std)
     )
-    rollouts, refinements = settings.rollouts, settings.refinements
-    if model.is_large:
-        rollouts, refinements = -(-rollouts // LARGE_MODEL_SHARE), min(refinements, 1)
-    context = model.model.context_length
-    return GuidedSearch(_prior_of(parts, model), (mean, std), context, rollouts, refinements, settings.seed)
+    effort = Effort(settings.rollouts, settings.refinements, settings.horizon)
+    effort = effort.for_large_model() if model.is_large else effort
+    return GuidedSearch(
+        _prior_of(parts, model), (mean, std), model.model.context_length, effort, settings.seed
+    )
 
 
 def _route(parts: Parts, settings: Settings, model: FrozenModel) -> Any:

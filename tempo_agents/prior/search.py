@@ -1,6 +1,6 @@
 """The search of `prior=True`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,6 +17,18 @@ TRUST = 0.25
 ELITES, NUDGE, NUDGE_DECAY = 8, 0.4, 0.7  # a nudge is in standard deviations of the recorded actions
 
 
+class Effort(NamedTuple):
+    """The sizes of a guided search."""
+
+    rollouts: int
+    refinements: int
+    horizon: int
+
+    def for_large_model(self) -> "Effort":
+        """Its time goes to reading its weights once for each block, so it saves on blocks most."""
+        return Effort(-(-self.rollouts // 8), self.refinements // 4, -(-self.horizon // 2))
+
+
 class GuidedSearch:
     """Rolls the action prior out in the world model, ranks the rollouts by the cost, and refines the best.
 
@@ -31,12 +43,11 @@ class GuidedSearch:
         prior: Prior,
         scale: tuple[Tensor, Tensor],
         context_length: int,
-        rollouts: int,
-        refinements: int,
+        effort: Effort,
         seed: int,
     ) -> None:
         self._network, self._learner, self._scale = prior.network, PriorLearner(prior, seed), scale
-        self._context_length, self._rollouts, self._refinements = context_length, rollouts, refinements
+        self._context_length, (self._rollouts, self._refinements, self._horizon) = context_length, effort
 
     def __call__(self, problem: Problem) -> Tensor:
         here = problem.context[:, -1]
@@ -70,7 +81,7 @@ class GuidedSearch:
     def _drawn(self, problem: Problem, before: Tensor, last: Tensor) -> tuple[Tensor, Tensor]:
         """`(B, S, H, A)` plans from the prior, acting on predicted latents, and those latents."""
         count, width, device = self._rollouts, len(problem.mean), problem.mean.device
-        noise = draw_noise((count, problem.horizon, MODES + width), problem.generators, device)
+        noise = draw_noise((count, self._horizon, MODES + width), problem.generators, device)
         gumbel, normal = -(-torch.special.log_ndtr(noise[..., :MODES])).log(), SPREAD * noise[..., MODES:]
         gumbel[:, 0], normal[:, 0] = 0, 0  # the first rollout is the prior's own choice
         context, past, before, last, goal = (
@@ -96,7 +107,7 @@ class GuidedSearch:
             costs, best = costs.topk(min(ELITES, self._rollouts), dim=1, largest=False)
             plans = plans.take_along_dim(best[:, :, None, None], dim=1)
             # One nudge for a whole block, since the model hardly feels those that cancel within it.
-            nudges = draw_noise((self._rollouts, problem.horizon, axes), problem.generators, plans.device)
+            nudges = draw_noise((self._rollouts, self._horizon, axes), problem.generators, plans.device)
             nudges = NUDGE * NUDGE_DECAY**refinement * nudges.repeat(1, 1, 1, len(problem.std) // axes)
             tried = plans[:, torch.arange(self._rollouts) % plans.shape[1]] + nudges * problem.std
             if not refinement:

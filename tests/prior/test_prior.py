@@ -102,7 +102,11 @@ def test_a_full_size_model_is_rolled_out_from_the_frames_that_there_are(dataset,
     calls = interrupt_call(monkeypatch, model, "rollout", 0)
     agent.plan(OBS[0], GOALS[0])
     shapes = [(context.shape[1], past.shape[1]) for context, past, _ in calls]
-    assert shapes == [(1, 0), (2, 1), (3, 2), (3, 2), (3, 2), (1, 0)] and calls[-1][2].shape[1] == 16
+    assert shapes == [(1, 0), (2, 1), (3, 2)] and len(calls[-1][0]) == 8
+
+    calls.clear()
+    agent.with_settings(refinements=4, horizon=10).plan(OBS[0], GOALS[0])
+    assert len(calls) == 6 and calls[-1][2].shape[1:3] == (8, 5)
 
 
 def test_it_learns_online_resumes_and_saves_what_it_learned(guided, tmp_path, monkeypatch):

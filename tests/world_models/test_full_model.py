@@ -149,6 +149,13 @@ def test_bf16_is_close_and_leaves_float32_exact(tmp_path):
     assert_agree(theirs, ours)
 
 
+@pytest.mark.parametrize("most_rows", [0, 10**6])
+def test_packed_and_plain_products_agree_with_theirs(tmp_path, monkeypatch, most_rows):
+    monkeypatch.setattr("tempo_agents.world_models.full.dense.MOST_PACKED_ROWS", most_rows)
+    theirs = reference.build()
+    assert_agree(theirs, loaded(reference.save(theirs, tmp_path)))
+
+
 @pytest.mark.parametrize("lacking", ["oneDNN", "its private operators"])
 def test_a_build_of_torch_without_them_takes_the_plain_route(tmp_path, monkeypatch, lacking):
     if lacking == "oneDNN":

@@ -1,9 +1,13 @@
 """A frozen linear layer, as fast as the device allows."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 USUAL_ROWS = 200
+# Without AVX-512, oneDNN loses to the plain product on all but a few rows.
+MOST_PACKED_ROWS = math.inf if torch.backends.cpu.get_cpu_capability() == "AVX512" else 64
 PRIVATE_OPERATORS = ("_reorder_linear_weight", "_linear_pointwise")
 
 
@@ -22,7 +26,8 @@ class Dense:
         self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, USUAL_ROWS) if packs else None
 
     def __call__(self, rows: Tensor) -> Tensor:
-        if self._packed is None or torch.is_autocast_enabled("cpu") or not torch.backends.mkldnn.enabled:
+        pays = self._packed is not None and rows.shape[:-1].numel() <= MOST_PACKED_ROWS
+        if not pays or torch.is_autocast_enabled("cpu") or not torch.backends.mkldnn.enabled:
             product = nn.functional.linear(rows, self.weight, self.bias)
             return nn.functional.gelu(product) if self.gelu else product
         after: tuple[str, list[float], str] = ("gelu", [], "none") if self.gelu else ("none", [], "")
