@@ -8,6 +8,7 @@ import csv
 import json
 import re
 from pathlib import Path
+from statistics import mean, stdev
 
 from tempo_agents.experiments.reproduction.paper import lines_of
 from tempo_agents.experiments.statistics import paired_difference
@@ -17,7 +18,7 @@ from tempo_envs.wrappers.catalogue import OURS, PAPERS, PLANAR
 DOCS = Path(__file__).parent.parent / "docs"
 PAGES = [DOCS.parent / "README.md", DOCS / "results.md"]
 MARKED = re.compile(r"(<!-- table (\S+?)(?:: (.*?))? -->\n).*?(<!-- end -->)", re.DOTALL)
-BEST = "best (ours)"
+BEST, CLAMP = "best (ours)", "clamp (ours)"
 GRID_ARMS = {"TEMPO": "TEMPO, `fast`", "best": "`best/`", "adapt": "with `adapt`"}
 Row = dict[str, str]
 
@@ -47,40 +48,6 @@ def paper_figures(model: str) -> dict[str, Row]:
     return {condition: row for condition, row in found.items() if "flat" in row}
 
 
-def options_table(conditions: list[str]) -> str:
-    """Our further arms, each against the TEMPO arm of its own run."""
-    lines = {}
-    for path in (DOCS / "results/options").glob("*.csv"):
-        rows = {(row["condition"], row["arm"]): row for row in read_rows(path)}
-        for (condition, arm), row in rows.items():
-            label = condition + (f", severity {row['severity']}" if row["severity"] not in ("", "1") else "")
-            shifted = "adapt" not in arm or row["severity"]
-            if "(ours)" in arm and shifted and "block moves" not in condition:
-                plain = rows.get((condition, "TEMPO"))
-                compared = (
-                    [f"{float(plain['success']):.1f}", estimate(row, "vs_tempo", "+")] if plain else ["", ""]
-                )
-                floor, option = (
-                    f"{float(rows[condition, 'random']['success']):.1f}",
-                    arm.removesuffix(" (ours)"),
-                )
-                line = [
-                    label,
-                    option,
-                    row["windows"],
-                    floor,
-                    compared[0],
-                    estimate(row, "success"),
-                    compared[1],
-                ]
-                lines["adapt" in option, *reading_order(label), option] = line
-    shown = [
-        f"| {' | '.join(line)} |" for _, line in sorted(lines.items()) if line[0] in (conditions or line)
-    ]
-    header = "| condition | option | windows | random | TEMPO | with the option | difference |"
-    return "\n".join([header, "|---" * 7 + "|", *shown]) + "\n"
-
-
 def markdown(header: list[str], lines: list[list[str]]) -> str:
     rows = [f"| {' | '.join(line)} |" for line in (header, *lines)]
     return "\n".join([rows[0], "|---" * len(header) + "|", *rows[1:]]) + "\n"
@@ -101,6 +68,64 @@ def whole_conditions(folder: str) -> list[tuple[str, dict[str, Row]]]:
 
 def rate(row: Row, name: str = "success") -> str:
     return f"{float(row[name]):.1f}" if row[name] else ""
+
+
+def option_rows(option: str) -> list[tuple[str, Row, dict[str, Row]]]:
+    """Each row of that option, with its condition's name and the other arms of that condition."""
+    cells: dict[str, dict[str, Row]] = {}
+    for path in sorted((DOCS / "results/options").glob(f"{option}-*.csv")):
+        for row in read_rows(path):
+            severity = f", severity {row['severity']}" * (row["severity"] not in ("", "1"))
+            if "block moves" not in row["condition"] and (row["severity"] or option != "adapt"):
+                cells.setdefault(row["condition"] + severity, {})[row["arm"]] = row
+    return [
+        (one, row, cells[one])
+        for one in sorted(cells, key=reading_order)
+        for arm, row in cells[one].items()
+        if option in arm
+    ]
+
+
+def against_tempo(row: Row, arms: dict[str, Row]) -> list[str]:
+    """Its windows, random, TEMPO, itself, and its paired lead over TEMPO."""
+    plain, lead = (rate(arms["TEMPO"]), estimate(row, "vs_tempo", "+")) if "TEMPO" in arms else ("", "")
+    return [row["windows"], rate(arms["random"]), plain, estimate(row, "success"), lead]
+
+
+def routes_table(_: list[str]) -> str:
+    clamps = {one: row for one, row, _ in option_rows("clamp")}
+    lines = [
+        [one, *against_tempo(row, arms), rate(clamp) if (clamp := arms.get(CLAMP) or clamps.get(one)) else ""]
+        for one, row, arms in option_rows("route")
+    ]
+    return markdown(["condition", "windows", "random", "TEMPO", "route", "difference", "clamp alone"], lines)
+
+
+def adapt_table(_: list[str]) -> str:
+    lines = [
+        [one, row["arm"].removesuffix(" (ours)"), *against_tempo(row, arms)]
+        for one, row, arms in option_rows("adapt")
+    ]
+    return markdown(["condition", "option", "windows", "random", "TEMPO", "with it", "difference"], lines)
+
+
+def seeds_table(_: list[str]) -> str:
+    """Seed 0 is the shipped agent."""
+    best, found = arms_by_condition("best"), dict[str, list[Row]]()
+    for path in sorted((DOCS / "results/seeds").glob("*.csv")):
+        for row in read_rows(path):
+            if "(ours)" in row["arm"] and "block moves" not in row["condition"]:
+                found.setdefault(row["condition"], [best[row["condition"]][BEST]]).append(row)
+    lines = []
+    for one in sorted(found, key=reading_order):
+        (windows,), rates = (
+            {row["windows"] for row in found[one]},
+            [float(row["success"]) for row in found[one]],
+        )
+        lines.append([one, windows, *map(rate, found[one]), f"{mean(rates):.1f}", f"{stdev(rates):.1f}"])
+    return markdown(
+        ["condition", "windows", "seed 0", "seed 1", "seed 2", "mean", "standard deviation"], lines
+    )
 
 
 def front_table(conditions: list[str]) -> str:
@@ -231,7 +256,9 @@ def losses_table(_: list[str]) -> str:
 
 def table(model: str, conditions: list[str]) -> str:
     special = {
-        "options": options_table,
+        "routes": routes_table,
+        "adapt": adapt_table,
+        "seeds": seeds_table,
         "front": front_table,
         "best": best_table,
         "quasimetric": quasimetric_table,
@@ -241,7 +268,7 @@ def table(model: str, conditions: list[str]) -> str:
     }
     if model in special:
         return special[model](conditions)
-    if model in ("controls", "people", "clamp", "outside", "zarr"):
+    if model in ("controls", "people", "outside", "zarr"):
         return arms_table(model)
     cells = arms_by_condition(model)
     paper = paper_figures(model)

@@ -14,16 +14,19 @@ class Best(NamedTuple):
 
 PRIOR, FAST = {"prior": True}, {"preset": "fast"}
 ROUTE = {"route": True, **FAST}
+# No graph covers every layout, so one plan must reach through the door.
+LONG_PLANS = {"horizon": 10, "execute": 10, "samples": 1000, "clamp": True, **FAST}
 BEST = {
     "best/tworoom": Best("lewm/tworoom", ROUTE),
     "best/pusht": Best("lewm/pusht", PRIOR),
     "best/pushobj": Best("lewm/pushobj", PRIOR, clearly_better=False),
     "best/wall": Best("lewm/wall", ROUTE, clearly_better=False),
-    "best/wallrandom": Best("lewm/wallrandom", FAST, clearly_better=False),
+    "best/wallrandom": Best("lewm-idm/wallrandom", LONG_PLANS, distilled=False),
     "best/reacher": Best("lewm/reacher", FAST, clearly_better=False),
     "best/pointmazemedium": Best("lewm/pointmazemedium", ROUTE),
     "best/pointmazelarge": Best("lewm/pointmazelarge", ROUTE),
     "best/antumaze": Best("lewm/antumaze", PRIOR),
-    "best/cube": Best("lewm-idm/cube", PRIOR, distilled=False),
+    # Refining finds plans that bring the arm to its place in the goal, and leave the cube behind.
+    "best/cube": Best("lewm-idm/cube", {**PRIOR, "refinements": 0}, distilled=False),
     "best/scene": Best("lewm-idm/scene", PRIOR, distilled=False),
 }

@@ -44,7 +44,10 @@ _IDM = Recipe(IDM, batch_size=48, sigreg_weight=0.03, augment=True, rollout_step
 _IDM_AT_64 = replace(
     _IDM, steps=3500, model_image_size=64, encoder="deep", predictor_width=256, rollout_steps=5000
 )
-_IDM_RECIPES = dict.fromkeys(("AntUMaze", "Cube", "Scene", "RoboCasaPickPlace", "RoboCasaNav"), _IDM_AT_64)
+_IDM_RECIPES = {
+    **dict.fromkeys(("AntUMaze", "Cube", "Scene", "RoboCasaPickPlace", "RoboCasaNav"), _IDM_AT_64),
+    "WallRandom": replace(_IDM, steps=2500, encoder="deep", predictor_width=256, rollout_steps=12_000),
+}
 _IDM_EPISODES = {"AntUMaze": 1500, "Cube": 600, "Scene": 600}
 _OF_ONE_AGENT: dict[tuple[str, str], dict[str, Any]] = {
     ("lewm", "PointMazeLarge"): {"subtract_scenery": True}

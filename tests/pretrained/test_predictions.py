@@ -21,7 +21,7 @@ BOUNDS = {
     "pusht": (0.06, 0.04),
     "pushobj": (0.07, 0.04),
     "wall": (0.12, 0.14),
-    "wallrandom": (0.4, 0.92),
+    "wallrandom": (0.4, 0.92, 0.22),
     "reacher": (0.06, 0.15),
     "pointmazemedium": (0.06, 0.06),
     "pointmazelarge": (0.2, 0.23),

@@ -98,6 +98,15 @@ def test_a_best_agent_with_a_prior_beats_the_floor(name):
     )
 
 
+@pytest.mark.slow
+def test_best_wallrandom_finds_the_door_of_layouts_that_it_has_not_seen():
+    best = TempoAgent.from_pretrained("best/wallrandom")
+    rows = evaluate(
+        {"best": best}, "wallrandom-crosswall", windows=20, split="train", **best.env_kwargs
+    ).rows()
+    assert rows[2]["success"] >= 80
+
+
 def test_every_task_that_has_agents_has_a_best_one_and_a_weaker_agent_points_to_it(caplog):
     assert {name.split("/")[1] for name in BEST} == {name.split("/")[1] for name in NAMES}
     best = TempoAgent.from_pretrained("best/cube")

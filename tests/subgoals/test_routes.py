@@ -172,6 +172,7 @@ def test_the_guide_of_a_shipped_agent(name):
         "lewm/antumaze",
         "lewm/cube",
         "lewm-idm/cube",
+        "lewm-idm/wallrandom",
     )
     assert isinstance(TempoAgent.from_pretrained(name).parts.guide, Trails if sparse else LandmarkGraph)
 
