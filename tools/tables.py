@@ -118,10 +118,8 @@ def seeds_table(_: list[str]) -> str:
                 found.setdefault(row["condition"], [best[row["condition"]][BEST]]).append(row)
     lines = []
     for one in sorted(found, key=reading_order):
-        (windows,), rates = (
-            {row["windows"] for row in found[one]},
-            [float(row["success"]) for row in found[one]],
-        )
+        (windows,) = {row["windows"] for row in found[one]}  # seeds compare only on the same windows
+        rates = [float(row["success"]) for row in found[one]]
         lines.append([one, windows, *map(rate, found[one]), f"{mean(rates):.1f}", f"{stdev(rates):.1f}"])
     return markdown(
         ["condition", "windows", "seed 0", "seed 1", "seed 2", "mean", "standard deviation"], lines
@@ -272,19 +270,16 @@ def table(model: str, conditions: list[str]) -> str:
         return arms_table(model)
     cells = arms_by_condition(model)
     paper = paper_figures(model)
-    lines = [
-        "| condition | windows | do-nothing | random | flat | TEMPO | TEMPO - flat | paper: flat, TEMPO |"
-    ]
-    lines.append("|---" * 8 + "|")
+    lines = []
     for condition in conditions or sorted(cells, key=reading_order):
         arms, theirs = cells[condition], paper.get(condition)
-        floors = [f"{float(arms[floor]['success']):.1f}" for floor in ("do-nothing", "random")]
+        floors = [rate(arms[floor]) for floor in ("do-nothing", "random")]
         ours = [estimate(arms[arm], "success") for arm in ("flat", "TEMPO")]
         gain = estimate(arms["TEMPO"], "vs_baseline", "+")
         published = f"{theirs['flat']}, {theirs['TEMPO']}" if theirs else ""
-        line = [condition, arms["flat"]["windows"], *floors, *ours, gain, published]
-        lines.append(f"| {' | '.join(line)} |")
-    return "\n".join(lines) + "\n"
+        lines.append([condition, arms["flat"]["windows"], *floors, *ours, gain, published])
+    header = ["condition", "windows", "do-nothing", "random", "flat", "TEMPO", "TEMPO - flat"]
+    return markdown([*header, "paper: flat, TEMPO"], lines)
 
 
 def filled(text: str) -> str:
