@@ -1,6 +1,8 @@
 """One scene of a RoboCasa task: drawn from a seed, or built again from what was stored of it."""
 
 import re
+from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -9,6 +11,7 @@ import mujoco
 import numpy as np
 import robocasa
 import robosuite
+import yaml
 from robocasa.models import fixtures
 from robocasa.utils.env_utils import compute_robot_base_placement_pose
 from robocasa.utils.object_utils import get_pos_after_rel_offset
@@ -39,6 +42,7 @@ STOPS = (
 BASIN_SPOTS = np.array([(side, -0.1) for side in (-0.15, 0, 0.15)])  # as shares of its size, clear of the tap
 LIBRARY = Path(robocasa.models.assets_root) / "objects"
 _COUNTER_REGIONS = fixtures.Counter.get_reset_regions
+_parsed = cache(yaml.safe_load)
 
 
 class RoboCasaKitchen:
@@ -136,7 +140,11 @@ def _open_env(task: str, seed: int, stored: Scenery | None) -> Any:
         drawn = env._get_obj_cfgs
         env._get_obj_cfgs = lambda: [{**one, "obj_groups": models[one["name"]]} for one in drawn()]
     try:
-        with patch.object(fixtures.Counter, "get_reset_regions", _in_order_of_place):
+        with (
+            patch.object(fixtures.Counter, "get_reset_regions", _in_order_of_place),
+            # RoboCasa parses the same catalogues again for every fixture, which is most of a scene's time.
+            patch.object(yaml, "safe_load", lambda file: deepcopy(_parsed(file.read()))),
+        ):
             env.reset()
     except FileNotFoundError as error:
         raise missing_assets(error.filename) from error
