@@ -81,7 +81,7 @@ def run_cell(name: str, shift: str, agent: TempoAgent, windows: int) -> dict[str
         "windows": windows,
         "success": round(100 * np.mean(solved), 1),
         "seen": " ".join(seen_shifts(describe_arm(agent), condition.settings)),
-        "tuned_encoder": ("kept" if agent.parts.encoder else "dropped") * agent.settings.adapt,
+        "adapted_by": " ".join(describe_arm(agent)["adapted_by"]),
         "solved": "".join("y" if one else "n" for one in solved),  # window by window, for paired differences
     }
 

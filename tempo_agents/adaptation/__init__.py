@@ -1,4 +1,4 @@
-"""A copy of the encoder that is tuned on shifted frames, until the frozen predictor explains them again."""
+"""Correcting shifted frames and tuning a copy of the encoder, until the frozen predictor explains them."""
 
 from tempo_agents.adaptation.adapter import Adapter, Experience
 from tempo_agents.adaptation.encoder import TunedEncoder

@@ -1,4 +1,4 @@
-"""Keeps the agent's own episodes, tunes a copy of the encoder on them, and keeps it only if it helps."""
+"""Tries corrections and a tuned copy of the encoder on the agent's own episodes, and keeps what helps."""
 
 import logging
 from collections import deque
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tempo_agents.adaptation.corrections import CORRECTIONS, Correction
 from tempo_agents.adaptation.encoder import TunedEncoder
 from tempo_agents.adaptation.tuning import BATCH, Clips, adaptable, tuned_copy, unexplained
 from tempo_agents.world_models.protocol import FrozenModel
@@ -17,6 +18,7 @@ logger = logging.getLogger(__name__)
 TUNE_EVERY, HOLD_BACK_EVERY = 50, 5  # episodes
 MOST_EPISODES, MOST_BYTES = 400, 2**30
 NEEDED_GAIN = 0.8  # the copy's held-back error, at most, as a share of the original's
+CORRECTION_GAIN = 0.95  # less is asked of a correction, since it has nothing to overfit with
 CLEAN_GOALS = 0.8  # the share of goal frames that look more like a goal than like a first frame
 
 
@@ -56,29 +58,44 @@ class Adapter:
         return self.seen % TUNE_EVERY == 0
 
     def tune(self, present: TunedEncoder | None) -> TunedEncoder | None:
-        """A new copy, or None where the original serves about as well."""
-        model, numbered = self._model.model, list(enumerate(self.episodes, self.seen - len(self.episodes)))
-        train, held_back = (
-            Clips(
-                [one[:2] for number, one in numbered if (number % HOLD_BACK_EVERY == 0) == held],
-                model.context_length,
-                self._model.device,
-            )
-            for held in (False, True)
-        )
-        if len(train) < BATCH or not len(held_back):
+        """A new correction, a new copy or both, or None where the original serves about as well."""
+        model = self._model.model
+        if len(self._clips(held_back=False)) < BATCH or not len(self._clips(held_back=True)):
             logger.warning("The episodes are too short to adapt on, so the encoder stays as it is.")
             return present
+        correction = self._best_correction()
+        train, held_back = (self._clips(held, correction) for held in (False, True))
         with torch.inference_mode(False), torch.enable_grad():  # the caller's loop may have turned them off
             # Always from the original: a copy that is tuned again and again drifts from the goals' latents.
             tuned = tuned_copy(model, train, self._known, np.random.default_rng([self._seed, self.seen]))
         before, after = (unexplained(model, encoder, held_back) for encoder in (model, tuned))
-        helps = after < NEEDED_GAIN * before
-        verdict = "kept" if helps else "dropped"
-        logger.info(
-            "Held-back error: %.3f, and %.3f with the tuned encoder, which is %s.", before, after, verdict
+        helps = _judged(before, after, NEEDED_GAIN, "the tuned encoder")
+        if not (helps or correction):
+            return None
+        return TunedEncoder(tuned if helps else model, not self._goals_look_clean(), correction)
+
+    def _clips(self, held_back: bool, correction: Correction | None = None) -> Clips:
+        numbered = enumerate(self.episodes, self.seen - len(self.episodes))
+        episodes = [one for number, one in numbered if (number % HOLD_BACK_EVERY == 0) == held_back]
+        return Clips(
+            [(correction(one.frames) if correction else one.frames, one.blocks) for one in episodes],
+            self._model.model.context_length,
+            self._model.device,
         )
-        return TunedEncoder(tuned, not self._goals_look_clean()) if helps else None
+
+    def _best_correction(self) -> Correction | None:
+        """Tries each correction in turn, after those that have helped. The goals show the background."""
+        model, background = (
+            self._model.model,
+            torch.stack([one.goal for one in self.episodes]).median(0).values,
+        )
+        best, least = None, unexplained(model, model, self._clips(held_back=True))
+        for name in CORRECTIONS:
+            tried = Correction(background, (*(best.names if best else ()), name))
+            error = unexplained(model, model, self._clips(True, tried))
+            if _judged(least, error, CORRECTION_GAIN, name):
+                best, least = tried, error
+        return best
 
     def _goals_look_clean(self) -> bool:
         """A nearest-neighbour test of whether goal frames can be told from those that episodes start with."""
@@ -89,3 +106,9 @@ class Adapter:
             torch.cdist(goals, ones).fill_diagonal_(torch.inf).amin(1) for ones in (goals, firsts)
         )
         return bool((to_goal < to_first).float().mean() >= CLEAN_GOALS)
+
+
+def _judged(before: float, after: float, share: float, change: str) -> bool:
+    verdict = "kept" if (helps := after < share * before) else "dropped"
+    logger.info("Held-back error: %.3f, and %.3f with %s, which is %s.", before, after, change, verdict)
+    return helps

@@ -29,7 +29,7 @@ class AdaptingEncoder:
         self._model, self.adapter, self.tuned = model, adapter, tuned
 
     def __call__(self, frames: Tensor) -> Tensor:
-        return (self.tuned.model if self.tuned else self._model).encode(frames)
+        return (self.tuned or self._model).encode(frames)
 
     def goals(self, frames: Tensor) -> Tensor:
         return self(frames) if self.tuned and self.tuned.reads_goals else self._model.encode(frames)

@@ -55,6 +55,11 @@ def default_dataset(task: str) -> Path:
     return RUNS / f"{task_name(task)}.h5"
 
 
+def seed_suffix(seed: int, usual: int = 0) -> str:
+    """What a default folder's name ends in, so that seeds can train side by side."""
+    return f"-seed{seed}" * (seed != usual)
+
+
 def default_world_model(name: str, objective: str) -> Path:
     return RUNS / f"{objective}-{name.lower()}-model"
 

@@ -7,7 +7,14 @@ import tyro
 
 from tempo_agents.agent import TempoAgent
 from tempo_agents.cli import run_command
-from tempo_agents.cli.common import RUNS, Hardware, default_dataset, default_world_model, task_name
+from tempo_agents.cli.common import (
+    RUNS,
+    Hardware,
+    default_dataset,
+    default_world_model,
+    seed_suffix,
+    task_name,
+)
 from tempo_agents.experiments.making import Making
 from tempo_agents.experiments.online import ROUNDS
 from tempo_agents.experiments.reporting.pages import PAGE
@@ -86,7 +93,7 @@ class Command:
         best = BEST.get(wanted)
         objective, task = (best.weights if best else wanted).split("/")
         name = resolve(task).task.name
-        seeded = f"-seed{self.seed}" * bool(self.seed)  # seeds share the data, and are made side by side
+        seeded = seed_suffix(self.seed)  # seeds share the data
         collection, model = collection_for(name, objective), default_world_model(task + seeded, objective)
         dataset = (
             default_dataset(task) if collection == collection_for(name) else RUNS / f"{objective}-{task}.h5"

@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
-from tempo_agents.cli.common import Hardware, default_dataset, default_world_model
+from tempo_agents.cli.common import Hardware, default_dataset, default_world_model, seed_suffix
 from tempo_agents.pretrained.recipes import recipe_for
 from tempo_agents.world_models import CompactConfig, FullConfig
 from tempo_agents.world_models.recipe import FullRecipe, PatchRecipe, Recipe
@@ -51,7 +51,7 @@ class Shared:
         data = open_for(
             data, self.task or task, image_size, 1 if self.size == "full" else CompactConfig.action_block
         )
-        seed = f"-seed{recipe.seed}" if recipe.seed != type(recipe).seed else ""  # seeds train side by side
+        seed = seed_suffix(recipe.seed, type(recipe).seed)
         name = (task or Path(self._dataset()).stem) + "-full" * (self.size == "full") + seed
         out = self.out or default_world_model(name, getattr(recipe, "objective", self.size))
         self.hardware.limit_threads(self.size)

@@ -167,7 +167,10 @@ def describe_arm(agent: Agent) -> dict[str, Any]:
         "metric_settings": agent.parts.metric_settings.plain(),
         "prior_sha256": weights_hash(prior.network) if prior else None,
         "guide_sha256": tensors_hash(guide.tensors()) if guide else None,
-        "tuned_encoder_sha256": weights_hash(encoder.model) if encoder else None,
+        "tuned_encoder_sha256": tensors_hash(encoder.model.state_dict() | encoder.correction_tensors())
+        if encoder
+        else None,
+        "adapted_by": encoder.changes(agent.world_model) if encoder else [],
         "context_length": agent.world_model.context_length,
         "kappa": agent.metric.kappa,
         "max_gap": agent.metric.max_gap,
@@ -184,5 +187,8 @@ def describe_learning(learner: TempoAgent, before: Mapping[str, Any]) -> dict[st
     }
     return {
         **episodes,
-        **{name: after[name] for name in ("guide_sha256", "tuned_encoder_sha256", "prior_sha256")},
+        **{
+            name: after[name]
+            for name in ("guide_sha256", "tuned_encoder_sha256", "adapted_by", "prior_sha256")
+        },
     }

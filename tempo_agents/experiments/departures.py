@@ -128,8 +128,9 @@ def _of_condition(condition: Record, learned_online: bool) -> Iterator[str]:
         yield f"Under a shift F_phi {metric}; the paper's text keeps it fixed and its captions train it."
     for arm, learned in condition["learned"].items():
         if episodes := learned.get("adapt_episodes"):
-            verdict = "kept" if learned["tuned_encoder_sha256"] else "dropped"
-            yield f"{condition['label']}: {arm} ran {episodes} train windows and {verdict} its copy."
+            kept = learned.get("adapted_by", ["tuning"] * bool(learned["tuned_encoder_sha256"]))
+            verdict = f"kept {', '.join(kept)}" if kept else "dropped its copy"
+            yield f"{condition['label']}: {arm} ran {episodes} train windows and {verdict}."
     if settings["shift_goal"]:
         yield "Goals: shifted too; the paper keeps them clean."
     if settings["split"] == "train":

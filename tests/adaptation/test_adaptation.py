@@ -1,5 +1,6 @@
 import copy
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from tempo_agents.adaptation import Adapter, Experience, TunedEncoder, adapter, 
 from tempo_agents.adaptation.tuning import Clips, unexplained
 from tempo_agents.cli import main
 from tempo_agents.experiments import online
+from tempo_agents.experiments.arms import describe_arm
 from tempo_agents.experiments.online import learn_online
 from tempo_agents.world_models import FullConfig, FullWorldModel
 from tempo_agents.world_models.protocol import FrozenModel, tensors_hash, weights_hash
@@ -73,6 +75,29 @@ def test_without_a_shift_the_copy_is_dropped(agent, dataset, monkeypatch):
 @pytest.mark.parametrize("shifted", [False, True])
 def test_the_copy_reads_goal_frames_only_if_they_are_shifted_too(agent, dataset, brief, shifted):
     assert tuned_on(agent, experiences(dataset, lambda frames: frames // 2, shifted)).reads_goals == shifted
+
+
+def test_a_correction_is_kept_where_it_helps_and_is_saved_with_the_agent(
+    agent, dataset, tmp_path, monkeypatch
+):
+    def dimmed(frames):
+        return (frames * torch.linspace(0.5, 1, 32)[:, None]).byte()
+
+    monkeypatch.setattr(tuning, "STEPS", 0)
+    encoder = tuned_on(agent, experiences(dataset, dimmed))
+    assert encoder.correction.names == ("flat_field",) and encoder.model is agent.world_model
+    learner = TempoAgent(replace(agent.parts, encoder=encoder), agent.settings.changed(adapt=True), CPU)
+    clean = torch.from_numpy(starts(20)[0])
+    before, after = (
+        (one.encode(dimmed(clean)) - agent.encode(clean)).norm(dim=1).median() for one in (agent, learner)
+    )
+    assert after < before / 10
+
+    learner.save_pretrained(tmp_path / "agent")
+    loaded = TempoAgent.from_pretrained(tmp_path / "agent", device="cpu")
+    assert torch.equal(loaded.encode(dimmed(clean)), learner.encode(dimmed(clean)))
+    hashes = [describe_arm(one)["tuned_encoder_sha256"] for one in (loaded, learner)]
+    assert hashes[0] == hashes[1] != weights_hash(agent.world_model)
 
 
 def test_a_collapsed_encoder_explains_nothing(agent, dataset):
