@@ -2,6 +2,7 @@
 
 import logging
 from collections import deque
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ logger = logging.getLogger(__name__)
 TUNE_EVERY, HOLD_BACK_EVERY = 50, 5  # episodes
 MOST_EPISODES, MOST_BYTES = 400, 2**30
 NEEDED_GAIN = 0.8  # the copy's held-back error, at most, as a share of the original's
-CORRECTION_GAIN = 0.95  # less is asked of a correction, since it has nothing to overfit with
+CORRECTION_GAIN = 0.95  # what each correction must leave, at most, of the distance to known latents
+MOST_KNOWN = 20_000
 CLEAN_GOALS = 0.8  # the share of goal frames that look more like a goal than like a first frame
 
 
@@ -59,22 +61,30 @@ class Adapter:
 
     def tune(self, present: TunedEncoder | None) -> TunedEncoder | None:
         """A new correction, a new copy or both, or None where the original serves about as well."""
-        model = self._model.model
-        if len(self._clips(held_back=False)) < BATCH or not len(self._clips(held_back=True)):
+        model, correction = self._model.model, self._best_correction()
+        if correction and not (present and present.correction):
+            logger.info("Frames are now corrected by %s.", " and ".join(correction.names))
+            corrected = TunedEncoder(model, not self._goals_look_clean(), correction)
+            self.episodes.clear()  # it was lost in these, and a copy that explains them reads others worse
+            return corrected
+        train, held_back = (self._clips(held, correction) for held in (False, True))
+        if len(train) < BATCH or not len(held_back):
             logger.warning("The episodes are too short to adapt on, so the encoder stays as it is.")
             return present
-        correction = self._best_correction()
-        train, held_back = (self._clips(held, correction) for held in (False, True))
         with torch.inference_mode(False), torch.enable_grad():  # the caller's loop may have turned them off
             # Always from the original: a copy that is tuned again and again drifts from the goals' latents.
             tuned = tuned_copy(model, train, self._known, np.random.default_rng([self._seed, self.seen]))
         before, after = (unexplained(model, encoder, held_back) for encoder in (model, tuned))
-        helps = _judged(before, after, NEEDED_GAIN, "the tuned encoder")
+        helps = after < NEEDED_GAIN * before
+        verdict = "kept" if helps else "dropped"
+        logger.info(
+            "Held-back error: %.3f, and %.3f with the tuned encoder, which is %s.", before, after, verdict
+        )
         if not (helps or correction):
             return None
         return TunedEncoder(tuned if helps else model, not self._goals_look_clean(), correction)
 
-    def _clips(self, held_back: bool, correction: Correction | None = None) -> Clips:
+    def _clips(self, held_back: bool, correction: Correction | None) -> Clips:
         numbered = enumerate(self.episodes, self.seen - len(self.episodes))
         episodes = [one for number, one in numbered if (number % HOLD_BACK_EVERY == 0) == held_back]
         return Clips(
@@ -83,19 +93,23 @@ class Adapter:
             self._model.device,
         )
 
+    @torch.no_grad()
     def _best_correction(self) -> Correction | None:
-        """Tries each correction in turn, after those that have helped. The goals show the background."""
-        model, background = (
-            self._model.model,
-            torch.stack([one.goal for one in self.episodes]).median(0).values,
+        """The one that brings first frames nearest the known latents. Later frames may show a lost agent."""
+        newest = list(self.episodes)[-TUNE_EVERY:]
+        background = torch.stack([one.goal for one in newest]).median(0).values
+        firsts = torch.stack([one.frames[0] for one in newest])
+
+        def strangeness(correction: Correction) -> float:
+            latents = self._model.encode(correction(firsts).numpy()).cpu()
+            apart = torch.cdist(latents, self._known[:: -(-len(self._known) // MOST_KNOWN)].cpu())
+            return apart.amin(1).mean().item() / CORRECTION_GAIN ** len(correction.names)
+
+        choices = (
+            names for count in range(len(CORRECTIONS) + 1) for names in combinations(CORRECTIONS, count)
         )
-        best, least = None, unexplained(model, model, self._clips(held_back=True))
-        for name in CORRECTIONS:
-            tried = Correction(background, (*(best.names if best else ()), name))
-            error = unexplained(model, model, self._clips(True, tried))
-            if _judged(least, error, CORRECTION_GAIN, name):
-                best, least = tried, error
-        return best
+        best = min((Correction(background, names) for names in choices), key=strangeness)
+        return best if best.names else None
 
     def _goals_look_clean(self) -> bool:
         """A nearest-neighbour test of whether goal frames can be told from those that episodes start with."""
@@ -106,9 +120,3 @@ class Adapter:
             torch.cdist(goals, ones).fill_diagonal_(torch.inf).amin(1) for ones in (goals, firsts)
         )
         return bool((to_goal < to_first).float().mean() >= CLEAN_GOALS)
-
-
-def _judged(before: float, after: float, share: float, change: str) -> bool:
-    verdict = "kept" if (helps := after < share * before) else "dropped"
-    logger.info("Held-back error: %.3f, and %.3f with %s, which is %s.", before, after, change, verdict)
-    return helps

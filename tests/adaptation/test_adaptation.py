@@ -77,13 +77,10 @@ def test_the_copy_reads_goal_frames_only_if_they_are_shifted_too(agent, dataset,
     assert tuned_on(agent, experiences(dataset, lambda frames: frames // 2, shifted)).reads_goals == shifted
 
 
-def test_a_correction_is_kept_where_it_helps_and_is_saved_with_the_agent(
-    agent, dataset, tmp_path, monkeypatch
-):
+def test_a_correction_is_kept_where_it_helps_and_is_saved_with_the_agent(agent, dataset, tmp_path):
     def dimmed(frames):
         return (frames * torch.linspace(0.5, 1, 32)[:, None]).byte()
 
-    monkeypatch.setattr(tuning, "STEPS", 0)
     encoder = tuned_on(agent, experiences(dataset, dimmed))
     assert encoder.correction.names == ("flat_field",) and encoder.model is agent.world_model
     learner = TempoAgent(replace(agent.parts, encoder=encoder), agent.settings.changed(adapt=True), CPU)
