@@ -1,6 +1,7 @@
 """Tries corrections and a tuned copy of the encoder on the agent's own episodes, and keeps what helps."""
 
 import logging
+import math
 from collections import deque
 from itertools import combinations
 from typing import NamedTuple
@@ -20,6 +21,7 @@ TUNE_EVERY, HOLD_BACK_EVERY = 50, 5  # episodes
 MOST_EPISODES, MOST_BYTES = 400, 2**30
 NEEDED_GAIN = 0.8  # the copy's held-back error, at most, as a share of the original's
 CORRECTION_GAIN = 0.95  # what each correction must leave, at most, of the distance to known latents
+PICTURE_GAIN = 0.8  # and of the frames' difference from the background
 MOST_KNOWN = 20_000
 CLEAN_GOALS = 0.8  # the share of goal frames that look more like a goal than like a first frame
 
@@ -62,7 +64,7 @@ class Adapter:
     def tune(self, present: TunedEncoder | None) -> TunedEncoder | None:
         """A new correction, a new copy or both, or None where the original serves about as well."""
         model, correction = self._model.model, self._best_correction()
-        if correction and not (present and present.correction):
+        if correction and not present:
             logger.info("Frames are now corrected by %s.", " and ".join(correction.names))
             corrected = TunedEncoder(model, not self._goals_look_clean(), correction)
             self.episodes.clear()  # it was lost in these, and a copy that explains them reads others worse
@@ -99,10 +101,18 @@ class Adapter:
         newest = list(self.episodes)[-TUNE_EVERY:]
         background = torch.stack([one.goal for one in newest]).median(0).values
         firsts = torch.stack([one.frames[0] for one in newest])
+        known = self._known[:: -(-len(self._known) // MOST_KNOWN)].cpu()
+        off_background = (firsts.float() - background).abs().mean()
 
         def strangeness(correction: Correction) -> float:
-            latents = self._model.encode(correction(firsts).numpy()).cpu()
-            apart = torch.cdist(latents, self._known[:: -(-len(self._known) // MOST_KNOWN)].cpu())
+            frames = correction(firsts)
+            # Under a shift that none of them mends, such as blur, one may still please the encoder by chance.
+            if (
+                correction.names
+                and (frames.float() - background).abs().mean() > PICTURE_GAIN * off_background
+            ):
+                return math.inf
+            apart = torch.cdist(self._model.encode(frames.numpy()).cpu(), known)
             return apart.amin(1).mean().item() / CORRECTION_GAIN ** len(correction.names)
 
         choices = (

@@ -2,6 +2,7 @@ import copy
 import json
 from dataclasses import replace
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -15,6 +16,7 @@ from tempo_agents.experiments.arms import describe_arm
 from tempo_agents.experiments.online import learn_online
 from tempo_agents.world_models import FullConfig, FullWorldModel
 from tempo_agents.world_models.protocol import FrozenModel, tensors_hash, weights_hash
+from tempo_envs.wrappers import Blur
 
 from helpers import QUICK_FLAGS, interrupt_call, starts
 
@@ -95,6 +97,17 @@ def test_a_correction_is_kept_where_it_helps_and_is_saved_with_the_agent(agent, 
     assert torch.equal(loaded.encode(dimmed(clean)), learner.encode(dimmed(clean)))
     hashes = [describe_arm(one)["tuned_encoder_sha256"] for one in (loaded, learner)]
     assert hashes[0] == hashes[1] != weights_hash(agent.world_model)
+
+
+@pytest.mark.parametrize("severity", [6, 8])
+def test_blur_which_no_correction_mends_goes_straight_to_tuning(agent, dataset, monkeypatch, severity):
+    def blurred(frames):
+        return torch.from_numpy(np.stack([blur.corrupt(frame) for frame in frames.numpy()]))
+
+    monkeypatch.setattr(tuning, "STEPS", 1)
+    monkeypatch.setattr(adapter, "NEEDED_GAIN", 100)
+    blur = Blur(gym.make("tempo/TwoRoom-v0"), severity)
+    assert tuned_on(agent, experiences(dataset, blurred)).changes(agent.world_model) == ["tuning"]
 
 
 def test_a_collapsed_encoder_explains_nothing(agent, dataset):

@@ -45,16 +45,6 @@ def action_error(model: Any, latents: Tensor, blocks: Tensor, later: Tensor | No
     return nn.functional.smooth_l1_loss(predicted, model.standardise(blocks).expand_as(predicted))
 
 
-def contrast_error(latents: Tensor, later: Tensor) -> Tensor:
-    """InfoNCE: by half of each `(B, D)` latent, pick the one from `later` in its episode out of the batch's.
-
-    Whatever the agent controls has moved by then, so only the things that it leaves alone can tell.
-    """
-    half = latents.shape[1] // 2
-    apart = (latents[:, None, :half] - later[:, :half]).abs().sum(-1)
-    return nn.functional.cross_entropy(-apart, torch.arange(len(apart), device=apart.device))
-
-
 class Objective(nn.Module):
     """The weighted sum of a recipe's loss terms."""
 

@@ -11,7 +11,6 @@ from tempo_agents.world_models.training.clips import Clips
 from tempo_agents.world_models.training.objectives import (
     Objective,
     action_error,
-    contrast_error,
     prediction_error,
     rollout_error,
 )
@@ -32,7 +31,7 @@ def joint_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage
         rows, blocks = clips.sample(recipe.batch_size, model.context_length, rng, recipe.single_scene_batches)
         if recipe.single_scene_batches:
             settle_batch_norms(model, step, recipe.steps)
-        if recipe.action_head or recipe.contrast_weight:
+        if recipe.action_head:
             rows = torch.cat([rows, clips.later(rows[:, 0], LATER_BLOCKS, rng)[:, None]], dim=1)
         frames, blocks = clips.frames[rows].to(device), blocks.to(device)
         frames = _augmented(model, frames) if recipe.augment else frames
@@ -41,8 +40,6 @@ def joint_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage
         further = (
             {"action": action_error(model, latents, blocks, encoded[:, -1])} if recipe.action_head else {}
         )
-        if recipe.contrast_weight:
-            further["contrast"] = contrast_error(latents[:, 0], encoded[:, -1])
         terms = objective(latents, prediction_error(model, latents, blocks), **further)
         if model.tiled:
             terms["lone_image"] = model.encoder.lone_image_error(frames[:, 0], latents[:, 0])
