@@ -35,7 +35,7 @@ class Experience(NamedTuple):
 
 
 class Adapter:
-    """Keeps an agent's newest episodes, and tunes a copy of the encoder on them every so often."""
+    """Keeps an agent's newest episodes, and every so often adapts the encoder to them."""
 
     def __init__(self, model: FrozenModel, known: Tensor, seed: int) -> None:
         adaptable(model.model)  # a model that cannot be tuned is refused now, not after 50 episodes

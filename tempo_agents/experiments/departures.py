@@ -19,7 +19,7 @@ from tempo_envs.wrappers.catalogue import OURS, PLANAR
 Record = Mapping[str, Any]
 _OPTIONS = {
     "route": "it aims at subgoals from recorded episodes, and clamps those plans' candidates",
-    "adapt": "it may tune a copy of its encoder on its own episodes",
+    "adapt": "it may correct frames and tune a copy of its encoder, from its own episodes",
     "prior": "it searches among the rollouts of an action prior, and plans again after each block",
     "subgoals": "it aims at subgoals",
     "clamp": "its model sees candidates clamped to the action bounds",

@@ -103,7 +103,7 @@ class Settings(SearchSettings):
 
     Attributes:
         route: Aim each plan at a subgoal from recorded episodes.
-        adapt: In `train()` mode, tune a copy of the encoder on the agent's own episodes.
+        adapt: In `train()` mode, correct frames and tune a copy of the encoder, from its own episodes.
         cost: A `Cost` in place of TEMPO's.
         solver: A `Solver` in place of CEM.
         prior: Search among the action prior's rollouts, and plan again after each block.
