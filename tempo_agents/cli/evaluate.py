@@ -81,7 +81,7 @@ class Command:
     controls: bool = False
     """Add three controls of --best, or else of --prior: a wrong goal, no search, and the flat cost."""
     adapt: bool = False
-    """Add an arm of ours that first tunes a copy of its encoder under the shift. --route joins this arm."""
+    """Add an arm of ours that first adapts its encoder to the shift. --route joins this arm."""
     adapt_rounds: int = 2
     """The rounds of 50 train windows that --adapt learns from."""
     hold: bool = False
