@@ -95,7 +95,6 @@ class Adapter:
             self._model.device,
         )
 
-    @torch.no_grad()
     def _best_correction(self) -> Correction | None:
         """The one that brings first frames nearest the known latents. Later frames may show a lost agent."""
         newest = list(self.episodes)[-TUNE_EVERY:]

@@ -14,6 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tempo_datasets.frames import resize
+
 FIT_ROUNDS, FIT_PIXELS = 8, 4096
 FLAT_SHARE, FLAT_RANGE, OFF_BACKGROUND = 1 / 7, 2, 8  # a share of the side, and two numbers of levels
 GAIN_DEGREE, DARK = 6, 8.0  # DARK is added before a logarithm, so that black pixels do not sway it
@@ -109,9 +111,7 @@ class Correction:
 
 def _rough_slide(frame: np.ndarray, background: np.ndarray) -> np.ndarray:
     """Across and down, as shares of the side. It is searched for, since slopes reach only a pixel or so."""
-    small, still = (
-        cv2.resize(one, (SEARCH_SIDE,) * 2, interpolation=cv2.INTER_AREA) for one in (frame, background)
-    )
+    small, still = resize(frame, SEARCH_SIDE), resize(background, SEARCH_SIDE)
     padded = np.pad(small, [(SEARCH_REACH,) * 2] * 2 + [(0, 0)], "edge")
     views = np.lib.stride_tricks.sliding_window_view(padded, still.shape)[:, :, 0]
     misfit = np.minimum(np.abs(views - still), SEARCH_TOLERANCE).sum((2, 3, 4))
