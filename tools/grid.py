@@ -3,7 +3,7 @@
 A cell that is there is not run again unless its agent has changed, so the command resumes.
 Several copies of it can run at once on different cells.
 
-Usage: python tools/grid.py [--tasks cube scene] [--shifts clean blur] [--arms best]
+Usage: python tools/grid.py [--tasks cube scene] [--shifts clean blur] [--arms best] [--device cuda]
 """
 
 import csv
@@ -48,9 +48,9 @@ def cells_of(name: str) -> Iterator[tuple[str, str]]:
         yield from ((shift, arm) for shift in (CLEAN, *shifts) if (shift, arm) != (CLEAN, "adapt"))
 
 
-def agent_of(name: str, arm: str) -> TempoAgent:
+def agent_of(name: str, arm: str, device: str = "cpu") -> TempoAgent:
     family, settings = ARMS[arm]
-    return TempoAgent.from_pretrained(f"{family}/{name.partition('-')[0]}", device="cpu", **settings)
+    return TempoAgent.from_pretrained(f"{family}/{name.partition('-')[0]}", device=device, **settings)
 
 
 def key_of(agent: TempoAgent) -> str:
@@ -78,6 +78,7 @@ def run_cell(name: str, shift: str, agent: TempoAgent, windows: int) -> dict[str
     return {
         "condition": label_of({**condition.settings, "shift": None}),
         "model": agent.name,
+        "device": agent.device.type,
         "windows": windows,
         "success": round(100 * np.mean(solved), 1),
         "seen": " ".join(seen_shifts(describe_arm(agent), condition.settings)),
@@ -106,6 +107,7 @@ def fill(
     arms: tuple[str, ...] = tuple(ARMS),
     windows: int = 100,
     out: Path = FOLDER,
+    device: str = "cpu",
 ) -> None:
     """Run the cells that are missing or stale, of all shifts unless some are named."""
     for kind, given, known in [("task", tasks, TASKS), ("arm", arms, ARMS)]:
@@ -117,7 +119,7 @@ def fill(
         for shift, arm in cells_of(name):
             if arm not in arms or shift not in (shifts or [shift]):
                 continue
-            agent, path = agent_of(name, arm), out / f"{name}.csv"
+            agent, path = agent_of(name, arm, device), out / f"{name}.csv"
             key, known = key_of(agent), read_cells(path).get((shift, arm), {})
             if (known.get("agent"), known.get("windows")) != (key, str(windows)):
                 row = {"shift": shift, "arm": arm, "agent": key, **run_cell(name, shift, agent, windows)}
