@@ -368,16 +368,16 @@ class TempoAgent:
         if mask is None:
             self._episodes = []
 
-    def train(self, mode: bool = True, *, metric: bool = True) -> Self:
+    def train(self, mode: bool = True, *, metric: bool = True, prior: bool = True) -> Self:
         """Learn from the episodes that `act` sees. The world model never changes.
 
-        The distance learns unless `metric` is False. So does each stage that can: with `route` the graph,
-        with `adapt` the encoder's copy, and with `prior` the action prior.
+        The distance learns unless `metric` is False, and an action prior unless `prior` is. So does each
+        other stage that can: with `route` the graph, and with `adapt` the encoder's copy.
         """
         self.training = mode
-        self.learning.train(mode, metric)
         for episode in self._episodes if not mode else ():
             self._store(episode)  # now, or a later train() would join frames across the pause
+        self.learning.train(mode, metric, prior)
         return self
 
     def eval(self) -> Self:
@@ -406,7 +406,7 @@ class TempoAgent:
         before = self.learning
         self._assemble(parts, settings)
         self.learning.take_over(before)
-        self.learning.train(self.training, before.teaches_metric)
+        self.learning.train(self.training, before.teaches_metric, before.teaches_prior)
 
     def _latents(self, frames: np.ndarray, goals: bool = False) -> torch.Tensor:
         return torch.stack(self._stages.encode(list(frames.reshape(-1, *frames.shape[-3:])), goals))

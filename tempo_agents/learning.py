@@ -25,7 +25,8 @@ class OnlineLearning:
     """Records episodes in `train()` mode, and passes each to the encoder, the metric and the other stages."""
 
     def __init__(self, stages: Stages, learner: MetricLearner) -> None:
-        self._stages, self.learner, self.teaches_metric = stages, learner, True
+        self._stages, self.learner = stages, learner
+        self.teaches_metric = self.teaches_prior = True
         self._reads_frames = hasattr(stages.encoder, "learn")
         self._recorded: dict[EpisodeMemory, deque[Moment]] = {}
 
@@ -37,13 +38,11 @@ class OnlineLearning:
     @property
     def counts(self) -> list[str]:
         """The entries of an agent's provenance that an episode adds to."""
-        return [
-            f"{name}_episodes" for name in ["online"] * self.teaches_metric + list(self._stages.learners())
-        ]
+        return [f"{name}_episodes" for name in ["online"] * self.teaches_metric + list(self._taught())]
 
-    def train(self, mode: bool, metric: bool) -> None:
-        self.teaches_metric = metric
-        for stage in self._stages.learners().values():
+    def train(self, mode: bool, metric: bool, prior: bool) -> None:
+        self.teaches_metric, self.teaches_prior = metric, prior
+        for stage in self._taught().values():
             if hasattr(stage, "train"):
                 stage.train(mode)
 
@@ -72,7 +71,7 @@ class OnlineLearning:
                 latents = torch.stack(stages.encode(list(frames))).cpu()
             if len(latents) > 1:
                 self.learner.buffer.add(Track(latents, stages.model.model.action_block))
-                for stage in stages.learners().values():
+                for stage in self._taught().values():
                     if stage is not stages.encoder:
                         stage.learn(latents.clone(), blocks.clone())
         return changed
@@ -112,6 +111,13 @@ class OnlineLearning:
             self.learner.buffer.add(Track(latents, stride))
         for name, stage in self._stages.learners().items():
             stage.restore(state["stages"][name])
+
+    def _taught(self) -> dict[str, Any]:
+        return {
+            name: stage
+            for name, stage in self._stages.learners().items()
+            if self.teaches_prior or name != "prior"
+        }
 
     def _kept(self, frame: np.ndarray) -> np.ndarray:
         """No larger than the model reads."""

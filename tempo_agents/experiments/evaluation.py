@@ -265,6 +265,7 @@ class Run:
             condition.env_id,
             rounds=rounds,
             metric=self.online_rounds > 0,
+            prior=self.online_rounds > 0,
             checkpoint=work / f"{digest([condition.settings, name])}.pt" if pinned else None,
             **{**condition.keywords, "image_size": condition.settings["image_size"]},
         )

@@ -28,13 +28,15 @@ def learn_online(
     rounds: int = ROUNDS,
     episodes: int = ROUND_EPISODES,
     metric: bool = True,
+    prior: bool = True,
     checkpoint: Path | None = None,
     board: Board | None = None,
     **env_kwargs: Any,
 ) -> list[float]:
     """Update `agent` in place, leave it frozen, and return each round's share of successes.
 
-    With `checkpoint`, a killed call goes on from its last whole round. Without `metric`, F_phi stays fixed.
+    With `checkpoint`, a killed call goes on from its last whole round. Without `metric`, F_phi stays fixed,
+    and without `prior`, so does the action prior.
     """
     require_whole(0, rounds=rounds)
     require_whole(1, episodes=episodes)
@@ -54,7 +56,7 @@ def learn_online(
     at_once = resolve(env_id).task.side_by_side(episodes)
     with EnvBatch(env_id, **keywords) as envs:
         learner.on_step = loss_logger(board, "online") if board else None
-        agent.train(metric=metric)
+        agent.train(metric=metric, prior=prior)
         try:
             for index in tqdm(
                 remaining, "online", rounds, initial=remaining.start, unit="round", disable=None

@@ -128,6 +128,24 @@ def test_it_learns_online_resumes_and_saves_what_it_learned(guided, tmp_path, mo
     assert prior_of(TempoAgent.from_pretrained(tmp_path / "agent")) == prior_of(whole)
 
 
+def test_it_can_stay_fixed_while_the_rest_learns(guided):
+    learner = guided.with_settings().train(prior=False)
+    for _ in range(11):
+        learner.act(OBS, GOALS)
+    learner.eval()  # which hands over the running episodes
+    assert weights_hash(learner.parts.prior.network) == weights_hash(guided.parts.prior.network)
+    assert learner.learner.buffer.own and "prior_episodes" not in learner.provenance
+
+
+def test_the_rounds_of_adaptation_leave_it_as_it_is(guided, monkeypatch):
+    calls = interrupt_call(monkeypatch, online, "roll_out", 0)
+    arms = {"both": guided.with_settings(adapt=True, rollouts=0)}
+    evaluate(arms, "tworoom-blur", windows=1, goal_offset=20, image_size=32, adapt_rounds=1)
+    ((learner, *_),) = calls
+    assert learner.provenance["adapt_episodes"] == 50 and "prior_episodes" not in learner.provenance
+    assert weights_hash(learner.parts.prior.network) == weights_hash(guided.parts.prior.network)
+
+
 def test_an_agent_without_one_says_how_to_get_it():
     with pytest.raises(InputError, match=r"no action prior.*tempo fit"):
         TempoAgent.from_pretrained("pldm/tworoom", prior=True)
