@@ -37,7 +37,8 @@ ARMS: dict[str, tuple[str, dict[str, Any]]] = {
     "adapt": ("best", {"adapt": True}),
     "TEMPO": ("lewm", {"preset": "fast"}),
 }
-CLEAN, FIRST_WINDOW, AT_ONCE, ADAPT_ROUNDS = "clean", 1000, 25, 2
+CLEAN, AT_ONCE, ADAPT_ROUNDS = "clean", 25, 2
+FIRST_WINDOWS = {**dict.fromkeys(TASKS, 1000), "pusht": 2000}  # those that no choice has been made on
 
 
 def cells_of(name: str) -> Iterator[tuple[str, str]]:
@@ -71,14 +72,15 @@ def run_cell(name: str, shift: str, agent: TempoAgent, windows: int) -> dict[str
     }
     condition = Condition.of(name, keywords)
     if agent.settings.adapt:
-        learn_online(agent, condition.env_id, rounds=ADAPT_ROUNDS, metric=False, **condition.keywords)
-    batches = np.split(np.arange(windows) + FIRST_WINDOW, range(AT_ONCE, windows, AT_ONCE))
+        learn_online(agent, condition.env_id, rounds=ADAPT_ROUNDS, metric=False, prior=False, **condition.keywords)
+    batches = np.split(np.arange(windows) + FIRST_WINDOWS[name], range(AT_ONCE, windows, AT_ONCE))
     with EnvBatch(condition.env_id, **condition.keywords) as envs:
         solved = [one["success"] for batch in batches for one in roll_out(agent, envs, batch.tolist())]
     return {
         "condition": label_of({**condition.settings, "shift": None}),
         "model": agent.name,
         "device": agent.device.type,
+        "first_window": FIRST_WINDOWS[name],
         "windows": windows,
         "success": round(100 * np.mean(solved), 1),
         "seen": " ".join(seen_shifts(describe_arm(agent), condition.settings)),
@@ -121,7 +123,8 @@ def fill(
                 continue
             agent, path = agent_of(name, arm, device), out / f"{name}.csv"
             key, known = key_of(agent), read_cells(path).get((shift, arm), {})
-            if (known.get("agent"), known.get("windows")) != (key, str(windows)):
+            wanted = {"agent": key, "first_window": str(FIRST_WINDOWS[name]), "windows": str(windows)}
+            if not wanted.items() <= known.items():
                 row = {"shift": shift, "arm": arm, "agent": key, **run_cell(name, shift, agent, windows)}
                 keep(path, row)
                 print(name, shift, arm, row["success"], flush=True)

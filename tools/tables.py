@@ -266,7 +266,7 @@ def table(model: str, conditions: list[str]) -> str:
     }
     if model in special:
         return special[model](conditions)
-    if model in ("controls", "people", "full-size", "outside", "zarr"):
+    if model in ("controls", "people", "full-size", "outside", "zarr", "stand-ins"):
         return arms_table(model)
     cells = arms_by_condition(model)
     paper = paper_figures(model)
