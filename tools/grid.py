@@ -38,7 +38,8 @@ ARMS: dict[str, tuple[str, dict[str, Any]]] = {
     "TEMPO": ("lewm", {"preset": "fast"}),
 }
 CLEAN, AT_ONCE, ADAPT_ROUNDS = "clean", 25, 2
-FIRST_WINDOWS = {**dict.fromkeys(TASKS, 1000), "pusht": 2000}  # those that no choice has been made on
+# Windows that no choice has been made on.
+FIRST_WINDOWS = {**dict.fromkeys(TASKS, 1000), "pusht": 2000, "pointmazelarge": 2000}
 
 
 def cells_of(name: str) -> Iterator[tuple[str, str]]:
@@ -72,7 +73,9 @@ def run_cell(name: str, shift: str, agent: TempoAgent, windows: int) -> dict[str
     }
     condition = Condition.of(name, keywords)
     if agent.settings.adapt:
-        learn_online(agent, condition.env_id, rounds=ADAPT_ROUNDS, metric=False, prior=False, **condition.keywords)
+        learn_online(
+            agent, condition.env_id, rounds=ADAPT_ROUNDS, metric=False, prior=False, **condition.keywords
+        )
     batches = np.split(np.arange(windows) + FIRST_WINDOWS[name], range(AT_ONCE, windows, AT_ONCE))
     with EnvBatch(condition.env_id, **condition.keywords) as envs:
         solved = [one["success"] for batch in batches for one in roll_out(agent, envs, batch.tolist())]

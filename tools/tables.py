@@ -9,9 +9,10 @@ import json
 import re
 from pathlib import Path
 from statistics import mean, stdev
+from typing import NamedTuple
 
 from tempo_agents.experiments.reproduction.paper import lines_of
-from tempo_agents.experiments.statistics import paired_difference
+from tempo_agents.experiments.statistics import Estimate, paired_difference
 from tempo_agents.pretrained.names import NAMES, TASKS, WEIGHTS
 from tempo_envs.wrappers.catalogue import OURS, PAPERS, PLANAR
 
@@ -88,8 +89,8 @@ def option_rows(option: str) -> list[tuple[str, Row, dict[str, Row]]]:
 
 def against_tempo(row: Row, arms: dict[str, Row]) -> list[str]:
     """Its windows, random, TEMPO, itself, and its paired lead over TEMPO."""
-    plain, lead = (rate(arms["TEMPO"]), estimate(row, "vs_tempo", "+")) if "TEMPO" in arms else ("", "")
-    return [row["windows"], rate(arms["random"]), plain, estimate(row, "success"), lead]
+    plain, gain = (rate(arms["TEMPO"]), estimate(row, "vs_tempo", "+")) if "TEMPO" in arms else ("", "")
+    return [row["windows"], rate(arms["random"]), plain, estimate(row, "success"), gain]
 
 
 def routes_table(_: list[str]) -> str:
@@ -226,28 +227,83 @@ def grid_table(_: list[str]) -> str:
     return markdown(["task and goal", "arm", *columns, "factor shifts"], lines)
 
 
-def paired(first: Row, second: Row) -> str:
-    found = paired_difference(*([one == "y" for one in row["solved"]] for row in (first, second)))
-    return f"{found.value:+.0f} [{found.low:.0f}, {found.high:.0f}]"
+class Cell(NamedTuple):
+    """One task under one shift, with the runs and the paper's figure that it is compared with."""
+
+    name: str
+    shift: str
+    clean: Row
+    best: Row
+    adapted: Row | None
+    paper: str
 
 
-def losses_table(_: list[str]) -> str:
-    """The grid's cells where best/ loses over 10 points, or is under the paper's LeWM + TEMPO."""
+def compared_cells() -> list[Cell]:
     papers = {
         line.task: line.value
         for line in lines_of(["table6", "table7", "table8"])
         if (line.objective, line.measure) == ("lewm", "TEMPO")
     }
-    lines = []
+    found = []
     for condition, cells in grid_cells().items():
-        for (shift, arm), row in cells.items():
+        for shift in (shift for shift, arm in cells if arm == "best"):
             name = f"{condition.split(',')[0]}-{shift}".removesuffix("-clean")
-            clean, adapted, theirs = cells["clean", "best"], cells.get((shift, "adapt")), papers.get(name, "")
-            least = max(float(clean["success"]) - 10, float(theirs or 0))
-            if arm == "best" and float(row["success"]) < least:
-                further = [paired(adapted, clean), paired(adapted, row)] if adapted else ["", ""]
-                loss = "" if row is clean else paired(row, clean)
-                lines.append([name, f"{float(row['success']):.0f}", loss, *further, theirs])
+            runs = cells["clean", "best"], cells[shift, "best"], cells.get((shift, "adapt"))
+            found.append(Cell(name, shift, *runs, papers.get(name, "")))
+    return found
+
+
+def lead(first: Row, second: Row) -> Estimate:
+    return paired_difference(*([one == "y" for one in row["solved"]] for row in (first, second)))
+
+
+def paired(first: Row, second: Row) -> str:
+    found = lead(first, second)
+    return f"{found.value:+.0f} [{found.low:.0f}, {found.high:.0f}]"
+
+
+def success(row: Row) -> float:
+    return float(row["success"])
+
+
+def tally_table(_: list[str]) -> str:
+    """How many of the grid's cells pass each check. A cell that lacks its run with adapt fails."""
+    cells = compared_cells()
+    shifted = [one for one in cells if one.shift != "clean"]
+    checks = {
+        "blur and colour jitter: within 10 points of clean, with no learning": {
+            one.name: success(one.best) >= success(one.clean) - 10 for one in shifted if one.shift in PAPERS
+        },
+        "the other shifts: within 15 points of clean, with `adapt`": {
+            one.name: one.adapted and success(one.adapted) >= success(one.clean) - 15
+            for one in shifted
+            if one.shift not in PAPERS
+        },
+        "the paper's tables 6 to 8: at or above its LeWM + TEMPO, with `adapt` where needed": {
+            one.name: max(success(one.best), success(one.adapted or one.best)) >= float(one.paper)
+            for one in cells
+            if one.paper
+        },
+        "`adapt` does no harm that a paired interval shows": {
+            one.name: one.adapted and lead(one.adapted, one.best).high >= 0 for one in shifted
+        },
+    }
+    lines = []
+    for check, passes in checks.items():
+        failed = [name for name, passed in passes.items() if not passed]
+        lines.append([check, f"{len(passes) - len(failed)} of {len(passes)}", ", ".join(failed)])
+    return markdown(["check on `best/`", "cells that pass", "cells that fail"], lines)
+
+
+def losses_table(_: list[str]) -> str:
+    """The grid's cells where best/ loses over 10 points, with adapt or without, or is under the paper."""
+    lines = []
+    for name, _shift, clean, best, adapted, paper in compared_cells():
+        lower = min(success(best), success(adapted or best))
+        if lower < max(success(clean) - 10, float(paper or 0)):
+            further = [paired(adapted, clean), paired(adapted, best)] if adapted else ["", ""]
+            loss = "" if best is clean else paired(best, clean)
+            lines.append([name, f"{success(best):.0f}", loss, *further, paper])
     header = ["cell", "`best/`", "minus clean", "with `adapt`, minus clean", "what `adapt` adds", "the paper"]
     return markdown(header, lines)
 
@@ -262,6 +318,7 @@ def table(model: str, conditions: list[str]) -> str:
         "quasimetric": quasimetric_table,
         "verdicts": verdicts_table,
         "grid": grid_table,
+        "tally": tally_table,
         "losses": losses_table,
     }
     if model in special:

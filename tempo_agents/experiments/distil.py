@@ -17,7 +17,7 @@ from tempo_agents.world_models import verdict
 from tempo_agents.world_models.checkpoints import MODEL_FOLDER
 from tempo_agents.world_models.protocol import FrozenModel, weights_hash
 from tempo_agents.world_models.recipe import Distillation
-from tempo_agents.world_models.training.augmentation import AUGMENTATIONS
+from tempo_agents.world_models.training.augmentation import augmentations
 from tempo_agents.world_models.training.distillation import distillable, distilled
 from tempo_datasets import InputError, Source
 from tempo_datasets.files import PathLike, atomic, copy_folder, require_free, resumable
@@ -58,7 +58,7 @@ def distil_agent(
             **stored.provenance.get("train", {}),
             "subtract_scenery": False,
             "augment": True,
-            "augmentations": AUGMENTATIONS,
+            "augmentations": augmentations(recipe.hue),
             "distillation": {**record, **(provenance or {})},
         }
         history = {**stored.provenance, "train": train}

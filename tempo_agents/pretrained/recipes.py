@@ -56,7 +56,7 @@ PRIOR_STEPS = {"PushT": 20_000}
 _DISTILLATIONS = {
     "PushT": Distillation(steps=14_000),
     "PushObj": Distillation(steps=14_000),
-    "PointMazeLarge": Distillation(steps=10_000),
+    "PointMazeLarge": Distillation(steps=10_000, hue=0.08),  # its ball is 2 px on a floor of every hue
     "AntUMaze": Distillation(steps=10_000),
 }
 _ONLINE_ROUNDS = {"AntUMaze": 1, "Cube": 1, "Scene": 1, "RoboCasaPickPlace": 1, "RoboCasaNav": 1}

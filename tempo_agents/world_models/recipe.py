@@ -188,10 +188,17 @@ class Distillation(BaseRecipe):
     """AdamW's weight decay."""
     seed: int = 0
     """Seeds the first weights, the order of frames and their augmentation."""
+    hue: float = 0.0
+    """Also rotate each frame's hue by up to this share of a turn, for a thing that is found by its colour."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_whole(1, episodes=self.episodes, steps=self.steps)
+        require_between(0, 0.5, hue=self.hue)
+
+    def hue_at(self, step: int) -> float:
+        """It grows from nothing, so that a fresh encoder first finds the thing in its own colour."""
+        return self.hue * min(1, step / (NOISE_RAMP * self.steps)) ** 2
 
     def warmup(self, steps: int) -> int:
         return WARMUP_STEPS

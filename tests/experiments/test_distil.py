@@ -42,6 +42,17 @@ def test_the_student_reads_recoloured_frames_as_its_teacher_reads_clean_ones(age
     assert (found - wanted).norm(dim=1).median() < (wanted - wanted.roll(1, 0)).norm(dim=1).median() / 3
 
 
+def test_a_rotation_of_the_hue_changes_the_student_and_is_recorded(dataset, tmp_path):
+    students = []
+    for hue in (0.0, 0.25):
+        distil_agent("lewm/tworoom", dataset, tmp_path / str(hue), replace(BRIEF, hue=hue))
+        students.append(TempoAgent.from_pretrained(tmp_path / str(hue), device="cpu"))
+    assert len({weights_hash(one.world_model) for one in students}) == 2
+    assert "0.25 of a turn" in students[1].provenance["train"]["augmentations"][-1]
+    with pytest.raises(InputError, match="hue"):
+        Distillation(hue=18)
+
+
 def test_a_student_has_no_stored_scenery(agent, dataset, tmp_path):
     teacher = CompactWorldModel(replace(agent.world_model.config, subtract_scenery=True))
     student = distillation.distilled(teacher, dataset, BRIEF, agent.device, tmp_path)

@@ -137,6 +137,16 @@ def test_a_best_agent_reads_recoloured_frames_far_better_than_its_teacher():
     assert errors[1] < errors[0] / 3
 
 
+def test_the_large_mazes_best_agent_finds_its_ball_in_every_hue_of_the_jitter():
+    clean, shifted = (
+        starts(24, "tempo/PointMazeLarge-v0", image_size=64, render_quality="light", **how)[0]
+        for how in ({}, {"shift": "colour_jitter"})
+    )
+    best = TempoAgent.from_pretrained("best/pointmazelarge")
+    wanted = best.encode(clean)
+    assert (best.encode(shifted) - wanted).norm(dim=1).max() < torch.pdist(wanted).mean() / 3
+
+
 @pytest.mark.parametrize("path", sorted(RESULTS.glob("grid/*.csv")), ids=lambda path: path.stem)
 def test_the_published_grid_is_of_the_agents_that_ship(path):
     grid = runpy.run_path(str(ROOT / "tools/grid.py"))

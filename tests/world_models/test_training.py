@@ -15,7 +15,7 @@ from tempo_agents.world_models import CompactConfig, CompactWorldModel
 from tempo_agents.world_models.protocol import weights_hash
 from tempo_agents.world_models.recipe import Recipe
 from tempo_agents.world_models.training import optimisation, stages
-from tempo_agents.world_models.training.augmentation import augmented
+from tempo_agents.world_models.training.augmentation import augmented, hue_rotations
 from tempo_agents.world_models.training.clips import Clips
 from tempo_agents.world_models.training.compact import train_world_model
 from tempo_agents.world_models.training.objectives import Objective, action_error, prediction_error
@@ -241,6 +241,13 @@ def test_the_deep_encoder_gives_the_action_loss_a_gradient_at_any_size(size):
     frames = torch.randint(256, (3, 4, size, size, 3), dtype=torch.uint8)
     action_error(model, model.encode(augmented(frames)), torch.ones(3, 3, 10)).backward()
     assert model.encoder.heatmaps[0].weight.grad.any() and model.predictor[0].weight.grad is None
+
+
+def test_a_hue_rotation_goes_round_the_primaries_and_leaves_grey_alone():
+    third, back = hue_rotations(torch.tensor([1 / 3, -1 / 3]))
+    red, green, blue = torch.eye(3)
+    torch.testing.assert_close(torch.stack([red @ third, red @ back]), torch.stack([green, blue]))
+    torch.testing.assert_close(torch.ones(3) @ hue_rotations(torch.linspace(-0.5, 0.5, 9)), torch.ones(9, 3))
 
 
 def test_a_later_frame_stays_in_its_episode():

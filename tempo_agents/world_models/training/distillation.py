@@ -49,7 +49,7 @@ def distilled(
     def losses(step: int, rng: np.random.Generator) -> tuple[dict[str, Tensor], Tensor]:
         model.encoder.train(step < BATCH_STATISTICS_SHARE * recipe.steps)
         rows = rng.integers(len(frames), size=recipe.batch_size)
-        latents = model.encode(augmented(frames[rows].to(device)))
+        latents = model.encode(augmented(frames[rows].to(device), recipe.hue_at(step)))
         # Not squared, so that the few frames that the teacher misreads do not sway it.
         error = (latents - targets[rows]).norm(dim=1).mean()
         return {"total": error}, targets[rows]  # a student's latents start alike, which is no collapse
