@@ -54,6 +54,8 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
         yield f"Objective: SIGReg has weight {sigreg:g}; LeWM has {Recipe.sigreg_weight}."
     if train.get("objective") == "lewm-idm":
         yield "Objective: lewm-idm, which is ours: LeWM's, with actions also predicted from pairs of latents."
+    if train.get("anchor_weight"):
+        yield "Objective: the latent was tied to colour spots and slow features; the paper's is not."
     if train.get("augment"):
         for shift in sorted({shift for one in conditions for shift in seen_shifts(arm, one["settings"])}):
             yield f"Seen shift: {arm['model']} trained on augmentations of the same family as {shift}."

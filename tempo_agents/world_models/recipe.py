@@ -111,6 +111,8 @@ class Recipe(JointRecipe):
     """Give each training frame its own random colours and blur. Results then mark those shifts as seen."""
     encoder: str = "keypoints"
     """keypoints (two convolutions, 16 keypoints), or deep (three, and 32 keypoints with their heights)."""
+    anchor_weight: float = 0.0
+    """The weight of a loss that keeps small and slow things in the latent. It needs a fixed camera."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -123,6 +125,11 @@ class Recipe(JointRecipe):
         )
         require_whole(0, rollout_steps=self.rollout_steps)
         require_between(0, math.inf, keypoint_noise=self.keypoint_noise, action_noise=self.action_noise)
+        require_between(0, math.inf, anchor_weight=self.anchor_weight)
+
+    @property
+    def loss_weights(self) -> dict[str, float]:
+        return {**super().loss_weights, **({"anchor": self.anchor_weight} if self.anchor_weight else {})}
 
     def noise_at(self, step: int) -> float:
         return self.keypoint_noise * min(1, step / (NOISE_RAMP * self.steps)) ** 2
