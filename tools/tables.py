@@ -187,6 +187,15 @@ def quasimetric_table(_: list[str]) -> str:
     return markdown(["condition", "windows", "F_phi", "quasimetric", "difference"], lines)
 
 
+def anchors_table(files: list[str]) -> str:
+    """A row for each named run, with the recipe that it stands for."""
+    lines = []
+    for name, _, recipe in (file.partition(" = ") for file in files):
+        row = read_rows(DOCS / f"results/anchors/{name}.csv")[-1]
+        lines.append([recipe, row["windows"], estimate(row, "success")])
+    return markdown(["Scene's recipe", "windows", "success at offset 75"], lines)
+
+
 def verdicts_table(_: list[str]) -> str:
     """From the shipped agents' own records."""
     lines = []
@@ -316,6 +325,7 @@ def table(model: str, conditions: list[str]) -> str:
         "front": front_table,
         "best": best_table,
         "quasimetric": quasimetric_table,
+        "anchors": anchors_table,
         "verdicts": verdicts_table,
         "grid": grid_table,
         "tally": tally_table,

@@ -20,7 +20,7 @@ from tempo_agents.experiments.online import ROUNDS
 from tempo_agents.experiments.reporting.pages import PAGE
 from tempo_agents.pretrained.best import BEST
 from tempo_agents.pretrained.names import MAKEABLE
-from tempo_agents.pretrained.recipes import PRIOR_STEPS, collection_for, online_rounds_for, recipe_for
+from tempo_agents.pretrained.recipes import collection_for, online_rounds_for, prior_steps_for, recipe_for
 from tempo_agents.pretrained.storage import read_agent
 from tempo_agents.world_models.checkpoints import MODEL_FOLDER
 from tempo_agents.world_models.recipe import Recipe
@@ -116,7 +116,7 @@ class Command:
         training = {"data": data, **asdict(recipe_for(name, objective)), "seed": self.seed}
         _require_made_with(model, _training_of(model), training)
         flags += ["--online-rounds", str(online_rounds_for(name, ROUNDS, objective))]
-        flags += ["--prior-steps", str(steps)] if (steps := PRIOR_STEPS.get(name)) else []
+        flags += ["--prior-steps", str(steps)] if (steps := prior_steps_for(name, objective)) else []
         flags, last = [*flags, "--model", str(model)], [*["--overwrite"] * self.overwrite, "--out", str(out)]
         if best and best.distilled:
             if not (teacher := RUNS / f"{objective}-{task}{seeded}-teacher").exists():

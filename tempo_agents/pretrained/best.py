@@ -28,5 +28,5 @@ BEST = {
     "best/antumaze": Best("lewm/antumaze", PRIOR),
     # Refining finds plans that bring the arm to its place in the goal, and leave the cube behind.
     "best/cube": Best("lewm-idm/cube", {**PRIOR, "refinements": 0}, distilled=False),
-    "best/scene": Best("lewm-idm/scene", PRIOR, distilled=False),
+    "best/scene": Best("lewm-idm/scene", {**PRIOR, "refinements": 0}, distilled=False),
 }

@@ -45,14 +45,16 @@ _IDM_AT_64 = replace(
     _IDM, steps=3500, model_image_size=64, encoder="deep", predictor_width=256, rollout_steps=5000
 )
 _IDM_RECIPES = {
-    **dict.fromkeys(("AntUMaze", "Cube", "Scene", "RoboCasaPickPlace", "RoboCasaNav"), _IDM_AT_64),
+    **dict.fromkeys(("AntUMaze", "Cube", "RoboCasaPickPlace", "RoboCasaNav"), _IDM_AT_64),
+    "Scene": replace(_IDM_AT_64, steps=7000, anchor_weight=2.0),
     "WallRandom": replace(_IDM, steps=2500, encoder="deep", predictor_width=256, rollout_steps=12_000),
 }
-_IDM_EPISODES = {"AntUMaze": 1500, "Cube": 600, "Scene": 600}
+_IDM_EPISODES = {"AntUMaze": 1500, "Cube": 600, "Scene": 2000}
 _OF_ONE_AGENT: dict[tuple[str, str], dict[str, Any]] = {
     ("lewm", "PointMazeLarge"): {"subtract_scenery": True}
 }
 PRIOR_STEPS = {"PushT": 20_000}
+_IDM_PRIOR_STEPS = {"Scene": 20_000}
 _DISTILLATIONS = {
     "PushT": Distillation(steps=14_000),
     "PushObj": Distillation(steps=14_000),
@@ -65,6 +67,11 @@ _ONLINE_ROUNDS = {"AntUMaze": 1, "Cube": 1, "Scene": 1, "RoboCasaPickPlace": 1, 
 def online_rounds_for(task: str, shared: int, objective: str = "lewm") -> int:
     """lewm-idm has none: it is for tasks where the episodes of a blind search would teach little."""
     return 0 if objective == IDM else _ONLINE_ROUNDS.get(task, shared)
+
+
+def prior_steps_for(task: str, objective: str = "lewm") -> int | None:
+    """None stands for the shared number."""
+    return {**PRIOR_STEPS, **(_IDM_PRIOR_STEPS if objective == IDM else {})}.get(task)
 
 
 def collection_for(task: str, objective: str = "lewm") -> Collection:

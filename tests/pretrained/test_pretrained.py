@@ -147,6 +147,16 @@ def test_the_large_mazes_best_agent_finds_its_ball_in_every_hue_of_the_jitter():
     assert (best.encode(shifted) - wanted).norm(dim=1).max() < torch.pdist(wanted).mean() / 3
 
 
+def test_scenes_best_agent_holds_the_cubes_place_in_its_latent():
+    frames, cubes = [], []
+    with resolve("scene").task.make_simulator(image_size=64, render_quality="light") as simulator:
+        for seed in range(0, 60, 2):
+            frames.append(simulator.reset(seed=seed)[0])
+            cubes.append(simulator.state()[14:16])
+    spot = TempoAgent.from_pretrained("best/scene", device="cpu").encode(np.stack(frames))[:, :2]
+    assert (abs(np.corrcoef(spot.T, np.transpose(cubes))[:2, 2:].diagonal()) > 0.7).all()
+
+
 @pytest.mark.parametrize("path", sorted(RESULTS.glob("grid/*.csv")), ids=lambda path: path.stem)
 def test_the_published_grid_is_of_the_agents_that_ship(path):
     grid = runpy.run_path(str(ROOT / "tools/grid.py"))

@@ -71,7 +71,7 @@ def test_an_anchor_that_a_frame_does_not_show_leaves_the_latent_free(scene):
 def test_grey_frames_have_slow_features_alone_and_still_ones_are_refused():
     anchors = anchors_of(torch.randint(256, (12, 8, 8, 1), dtype=torch.uint8).expand(-1, -1, -1, 3))
     assert anchors.values.isfinite().all() and anchors.shown[:, 4:].all() and not anchors.shown[:, :4].any()
-    with pytest.raises(InputError, match="Nothing moves.*anchor_weight"):
+    with pytest.raises(InputError, match=r"Nothing moves.*anchor_weight"):
         anchors_of(torch.zeros(12, 8, 8, 3, dtype=torch.uint8))
     for weight in (-1, math.nan):
         with pytest.raises(InputError, match="anchor_weight"):
