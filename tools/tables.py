@@ -279,7 +279,7 @@ def tally_table(_: list[str]) -> str:
     """How many of the grid's cells pass each check. A cell that lacks its run with adapt fails."""
     cells = compared_cells()
     shifted = [one for one in cells if one.shift != "clean"]
-    checks = {
+    checks: dict[str, dict[str, object]] = {
         "blur and colour jitter: within 10 points of clean, with no learning": {
             one.name: success(one.best) >= success(one.clean) - 10 for one in shifted if one.shift in PAPERS
         },
