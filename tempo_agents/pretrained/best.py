@@ -16,6 +16,8 @@ PRIOR, FAST = {"prior": True}, {"preset": "fast"}
 ROUTE = {"route": True, **FAST}
 # No graph covers every layout, so one plan must reach through the door.
 LONG_PLANS = {"horizon": 10, "execute": 10, "samples": 1000, "clamp": True, **FAST}
+# On Cube, refining finds plans that bring the arm to its place in the goal, and leave the cube behind.
+UNREFINED = {**PRIOR, "refinements": 0}
 BEST = {
     "best/tworoom": Best("lewm/tworoom", ROUTE),
     "best/pusht": Best("lewm/pusht", PRIOR),
@@ -26,7 +28,6 @@ BEST = {
     "best/pointmazemedium": Best("lewm/pointmazemedium", ROUTE),
     "best/pointmazelarge": Best("lewm/pointmazelarge", ROUTE),
     "best/antumaze": Best("lewm/antumaze", PRIOR),
-    # Refining finds plans that bring the arm to its place in the goal, and leave the cube behind.
-    "best/cube": Best("lewm-idm/cube", {**PRIOR, "refinements": 0}, distilled=False),
-    "best/scene": Best("lewm-idm/scene", {**PRIOR, "refinements": 0}, distilled=False),
+    "best/cube": Best("lewm-idm/cube", UNREFINED, distilled=False),
+    "best/scene": Best("lewm-idm/scene", UNREFINED, distilled=False),
 }

@@ -124,8 +124,13 @@ class Recipe(JointRecipe):
             **{"batch_size x model_image_size^2": self.batch_size * self.model_image_size**2},
         )
         require_whole(0, rollout_steps=self.rollout_steps)
-        require_between(0, math.inf, keypoint_noise=self.keypoint_noise, action_noise=self.action_noise)
-        require_between(0, math.inf, anchor_weight=self.anchor_weight)
+        require_between(
+            0,
+            math.inf,
+            keypoint_noise=self.keypoint_noise,
+            action_noise=self.action_noise,
+            anchor_weight=self.anchor_weight,
+        )
 
     @property
     def loss_weights(self) -> dict[str, float]:

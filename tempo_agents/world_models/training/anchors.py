@@ -52,12 +52,12 @@ def spots(frames: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
 
     A loose thing visits each pixel seldom, which tells it from a fixture of the same colour.
     """
-    palette = _palette(sample)
-    usual = torch.stack([_masks(part, palette).sum(0) for part in sample.split(CHUNK)]).sum(0) / len(sample)
+    table = _colour_table(_palette(sample))
+    usual = torch.stack([_masks(part, table).sum(0) for part in sample.split(CHUNK)]).sum(0) / len(sample)
     surprise, axis = -(usual + RAREST).log().clamp(max=0), torch.linspace(-1, 1, frames.shape[1])
     grid, places, strengths = torch.cartesian_prod(axis, axis), [], []
     for part in frames.split(CHUNK):
-        maps = nn.functional.avg_pool2d(_masks(part, palette) * surprise, SPOT_SIDE, 1, SPOT_SIDE // 2)
+        maps = nn.functional.avg_pool2d(_masks(part, table) * surprise, SPOT_SIDE, 1, SPOT_SIDE // 2)
         strengths.append(maps.amax((2, 3)))
         weights = (maps.flatten(2) / (strengths[-1][..., None] + TINY)) ** SHARPNESS
         places.append(weights @ grid / (weights.sum(2, keepdim=True) + TINY))
@@ -104,11 +104,14 @@ def _palette(sample: Tensor) -> Tensor:
     return centres
 
 
-def _masks(frames: Tensor, palette: Tensor) -> Tensor:
+def _colour_table(palette: Tensor) -> Tensor:
+    """The nearest centre to each coarse RGB colour. Looking pixels up is far faster than measuring each."""
+    levels = torch.arange(LEVEL // 2, 256, LEVEL)
+    nearest = torch.cdist(_chroma(torch.cartesian_prod(levels, levels, levels)), palette).argmin(1)
+    return nearest.view(3 * [len(levels)])
+
+
+def _masks(frames: Tensor, table: Tensor) -> Tensor:
     """`(N, C, S, S)`: 1 where a pixel has each colour but the commonest."""
-    levels = torch.arange(
-        LEVEL // 2, 256, LEVEL
-    )  # a table of coarse colours is far faster than each pixel's own
-    table = torch.cdist(_chroma(torch.cartesian_prod(levels, levels, levels)), palette).argmin(1)
-    nearest = table.view(3 * [len(levels)])[(frames // LEVEL).int().unbind(-1)]
+    nearest = table[(frames // LEVEL).int().unbind(-1)]
     return (nearest[:, None] == torch.arange(1, COLOURS)[:, None, None]).float()
