@@ -133,6 +133,39 @@ def test_the_offline_score_tells_a_true_model_from_a_blind_one(robot):
     assert score_offline(blind, data, 30)["rank"]["agent"] == [50] * 30
 
 
+def test_the_offline_score_keeps_the_agents_scale_of_proprioception(robot):
+    held_out = np.concatenate([np.arange(40) + 40 * (9 if one < 10 else 19) for one in range(20)])
+    narrow = {name: one[held_out] if len(one) == 800 else one for name, one in RECORDING.items()}
+    whole, part = (score_offline(robot, open_dataset(one, COLUMNS), 10) for one in (RECORDING, narrow))
+    assert whole["rank"] == part["rank"] and whole["action_error"] == part["action_error"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "columns", "message"),
+    [
+        ({}, ["side", "front", "joints", "action-joints"], "#front,side,joints,action-joints"),
+        ({}, ["front", "side", "joints"], "#front,side,joints,action-joints"),
+        ({"joints": RECORDING["joints"] * 57}, COLUMNS, "units"),
+        ({"side": RECORDING["side"][:, :16]}, COLUMNS, "aspect"),
+    ],
+)
+def test_the_offline_score_refuses_other_sensors(robot, changes, columns, message):
+    with pytest.raises(InputError, match=message):
+        score_offline(robot, open_dataset(RECORDING | changes, columns), 10)
+
+
+def test_the_offline_score_refuses_another_camera_or_task(agent):
+    model = CompactWorldModel(CompactConfig(2, 16))
+    front = TempoAgent.fit(model, open_dataset(RECORDING, ["front"]), steps=0, **QUICK)
+    with pytest.raises(InputError, match="#front"):
+        score_offline(front, open_dataset(RECORDING, ["side"]), 10)
+    with pytest.raises(InputError, match="not the view"):
+        score_offline(agent, data := open_dataset(RECORDING, ["front"]), 10)
+    data.record["task"] = "PushT"
+    with pytest.raises(InputError, match="PushT"):
+        score_offline(agent, data, 10)
+
+
 @pytest.mark.slow
 def test_one_command_takes_recordings_to_an_agent(in_tmp, capsys):
     np.savez("robot.npz", **RECORDING)

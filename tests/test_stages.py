@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from tempo_agents import InputError, TempoAgent, evaluate, stages
+from tempo_agents.cli import evaluate as evaluate_command
 from tempo_agents.cli import main
 from tempo_agents.experiments.arms import paper_arms
 from tempo_agents.experiments.results import Results
@@ -173,14 +174,32 @@ def test_a_subclass_of_our_model_saves_its_weights(agent, dataset, tmp_path):
     assert type(loaded.world_model) is Halved and same_plans(loaded, mine)
 
 
-def test_evaluate_runs_a_folder_as_it_was_saved_too(in_tmp, capsys):
+def test_evaluate_runs_a_folder_as_it_was_saved_too(in_tmp):
     folder = ROOT / "tests/release/617260b/agent"
     flags = ["--model", str(folder), "--windows", "1", "--image-size", "32", "--gif-windows", "0"]
     assert main(["evaluate", *flags, "--iterations", "2", "--out", "run"]) == 0
     arms = Results.load("run").record["arms"]
     saved = arms["route + adapt, as saved (ours)"]
     assert saved["guide_sha256"] and saved["tuned_encoder_sha256"] and not arms["TEMPO"]["guide_sha256"]
-    assert "was saved with: --samples 60 --elites 8" in capsys.readouterr().err
+    assert saved["settings"] == TempoAgent.from_pretrained(folder).settings.plain()
+    assert (arms["TEMPO"]["settings"]["samples"], arms["TEMPO"]["settings"]["iterations"]) == (300, 2)
+
+
+@pytest.mark.parametrize(
+    ("saved", "flags", "name"),
+    [
+        ({"horizon": 2, "execute": 2, "preset": "fast"}, {}, "as saved"),
+        ({"prior": True, "refinements": 0}, {"prior": True}, "prior, as saved (ours)"),
+        ({"route": True, "preset": "fast"}, {"route": True}, "route, as saved (ours)"),
+        ({"route": True}, {"route": True}, "route (ours)"),
+        ({}, {}, "TEMPO"),
+    ],
+)
+def test_one_arm_has_all_the_saved_settings(tmp_path, saved, flags, name):
+    agent = TempoAgent.from_pretrained("lewm/tworoom", **saved)
+    agent.save_pretrained(tmp_path / "agent")
+    arms = evaluate_command.Command(model=str(tmp_path / "agent"), **flags)._arms()
+    assert [one for one, arm in arms.items() if arm.settings == agent.settings] == [name]
 
 
 def test_a_metric_that_is_assigned_keeps_the_scale_and_can_be_saved(agent, tmp_path):

@@ -1,4 +1,3 @@
-import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -11,10 +10,10 @@ from tempo_agents.cli.common import Hardware, list_written, metric_named, next_r
 from tempo_agents.experiments.arms import (
     control_arms,
     import_arm,
-    options_of,
     our_arm,
     paper_arms,
     plain_options,
+    saved_arm,
     under_lewm_protocol,
 )
 from tempo_agents.experiments.conditions import Condition
@@ -29,8 +28,6 @@ from tempo_datasets import InputError
 from tempo_datasets.errors import require_choice, require_whole
 from tempo_datasets.files import require_free
 from tempo_envs.registry import resolve
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -88,8 +85,8 @@ class Command:
     """Play on to the budget after a success, and also report success at the end."""
     explain: bool = False
     """Sort each failure by its cause, and show imagined frames and costs in the report."""
-    skip: tuple[Literal["flat", "TEMPO", "clamp"], ...] = ()
-    """Arms to leave out, which saves their time."""
+    skip: tuple[Literal["flat", "TEMPO", "clamp", "saved"], ...] = ()
+    """Arms to leave out, which saves their time. saved is the model with the settings it was saved with."""
     offset: tuple[int, ...] = ()
     """How many steps away the goal is, one or several. By default 25; for shifts 75, or 40 on Wall."""
     windows: int = 250
@@ -157,15 +154,14 @@ class Command:
         if self.guided != GuidedSettings() and not self.prior:
             raise InputError("--rollouts and --refinements are those of --prior. Add that flag.")
         arms: dict[str, Agent] = {}
-        saved = None if model == "none" else self._agent(model)
-        agent = saved and saved.with_settings(**plain_options(saved))
+        saved = None if model == "none" else self._saved(model)
+        agent = saved and self._with_flags(saved)
         if saved and agent:
             arms = paper_arms(agent) | our_arm(agent, clamp=self.clamp or self.route)
-            arms = {name: arm for name, arm in arms.items() if name.removesuffix(" (ours)") not in self.skip}
             arms |= our_arm(agent, route=self.route, adapt=self.adapt)
             arms |= our_arm(agent.with_settings(**asdict(self.guided)), prior=self.prior)
-            if (options := " + ".join(options_of(saved))) and f"{options} (ours)" not in arms:
-                arms[f"{options}, as saved (ours)"] = saved
+            arms |= {} if "saved" in self.skip else saved_arm(saved, arms)
+            arms = {name: arm for name, arm in arms.items() if name.removesuffix(" (ours)") not in self.skip}
         elif self.route or (self.adapt and not self.best) or self.prior or self.clamp:
             raise InputError(
                 "--route, --clamp, --adapt and --prior need a model. Give --model a name or a folder."
@@ -193,7 +189,7 @@ class Command:
         adapting = {"best + adapt (ours)": best.with_settings(adapt=True)} if self.adapt else {}
         return {"best (ours)": best, **adapting}
 
-    def _agent(self, model: str) -> TempoAgent:
+    def _saved(self, model: str) -> TempoAgent:
         require_choice("protocol", self.protocol, ["tempo", "lewm", "lewm-released"])
         if self.protocol != "tempo" and self.planner.iterations != SearchSettings.iterations:
             raise InputError("That --protocol sets the iterations itself. Leave out one of the two flags.")
@@ -211,16 +207,11 @@ class Command:
             **fitted_too,
         )
         agent = agent.with_settings(prior=False) if fitted_too else agent
-        usual, saved, flags = SearchSettings().plain(), agent.settings.plain(), self.planner.plain()
-        if lost := [
-            f"--{name.replace('_', '-')} {saved[name]}"
-            for name in usual
-            if saved[name] != usual[name] == flags[name]
-        ]:
-            logger.warning(
-                "The flags' defaults replace settings that %s was saved with: %s.", model, " ".join(lost)
-            )
-        agent = agent.with_settings(**flags)
+        return agent.with_settings(seed=self.planner.seed) if self.planner.seed else agent
+
+    def _with_flags(self, saved: TempoAgent) -> TempoAgent:
+        """The paper's method on the saved weights."""
+        agent = saved.with_settings(**plain_options(saved), **self.planner.plain())
         if self.protocol == "tempo":
             return agent
         return under_lewm_protocol(agent, resolve(self.task).task.name, self.protocol == "lewm-released")

@@ -1,16 +1,12 @@
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from tempo_agents.agent import TempoAgent
 from tempo_agents.cli.common import Hardware, list_written, metric_named, next_run
 from tempo_agents.experiments.offline import METHOD, SCORE_FOLDER, score_offline, score_table, write_score
 from tempo_agents.experiments.tables import format_table
 from tempo_agents.pretrained.loading import opened_for
-from tempo_datasets import InputError
 from tempo_datasets.files import atomic, require_free
-from tempo_datasets.views import MINUS
 
 
 @dataclass(frozen=True)
@@ -37,18 +33,8 @@ class Command:
             self.model, device=self.hardware.device, metric=metric_named(self.metric)
         )
         self.hardware.limit_threads(agent.size)
-        data, fitted = opened_for(agent.world_model, self.dataset, None), agent.provenance["fit"]["data"]
-        if _columns(data.record) != _columns(fitted):
-            raise InputError(
-                f"The agent was trained on other columns. Give --dataset 'PATH#{_columns(fitted)}'."
-            )
-        score = score_offline(agent, data, self.windows)
+        score = score_offline(agent, opened_for(agent.world_model, self.dataset, None), self.windows)
         with atomic(out, overwrite=self.overwrite, folder=SCORE_FOLDER) as draft:
             write_score(score, draft, command)
         print(format_table(score_table(score)), METHOD, sep="\n", end="\n\n")
         list_written(out)
-
-
-def _columns(record: Mapping[str, Any]) -> str:
-    seen = [name for group in record.get("sensors", {}).values() for name in group]
-    return ",".join(seen + [f"{MINUS}{record[one]}" for one in record.keys() & {"targets_of"}])

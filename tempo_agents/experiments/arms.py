@@ -11,6 +11,7 @@ from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.floors import FLOORS
 from tempo_agents.experiments.rollouts import Agent
 from tempo_agents.metric.registry import CUSTOM, name_of
+from tempo_agents.planning.settings import Settings
 from tempo_agents.pretrained.storage import code_name
 from tempo_agents.world_models.protocol import tensors_hash, weights_hash
 from tempo_datasets.errors import InputError
@@ -49,6 +50,15 @@ def options_of(agent: TempoAgent) -> list[str]:
 def plain_options(agent: TempoAgent) -> dict[str, Any]:
     """The settings that turn those off."""
     return {name: OPTIONS[name] for name in options_of(agent)}
+
+
+def saved_arm(saved: TempoAgent, others: Mapping[str, Agent]) -> dict[str, Agent]:
+    """The agent with every setting that it was saved with, unless those are the defaults or another arm's."""
+    known = [Settings(), *(arm.settings for arm in others.values() if isinstance(arm, TempoAgent))]
+    if saved.settings.plain() in [one.plain() | {"seed": saved.settings.seed} for one in known]:
+        return {}
+    options = " + ".join(options_of(saved))
+    return {f"{options}, as saved (ours)" if options else "as saved": saved}
 
 
 def our_arm(agent: TempoAgent, **options: bool) -> dict[str, Agent]:

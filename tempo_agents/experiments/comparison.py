@@ -3,7 +3,7 @@
 from typing import Any
 
 from tempo_agents.experiments.results import Results
-from tempo_agents.experiments.statistics import mcnemar_p, paired_difference, success_rate
+from tempo_agents.experiments.statistics import paired_difference, paired_p, success_rate
 from tempo_agents.experiments.tables import estimate_columns, format_estimate, format_table
 from tempo_datasets.errors import InputError, require_choice
 
@@ -30,7 +30,7 @@ def compare(a: Results, b: Results, arms: tuple[str, str] | None = None) -> list
                     **_side("a", a, arm_a, ours),
                     **_side("b", b, arm_b, theirs),
                     **estimate_columns("difference", paired_difference(ours, theirs)),
-                    "p": mcnemar_p(ours, theirs),
+                    "p": paired_p(ours, theirs),
                 }
             )
     return rows

@@ -9,16 +9,18 @@ import torch
 
 from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.reporting.pages import PAGE, Block, write_page
+from tempo_agents.experiments.statistics import LEAST_EPISODES, Estimate, positive_mean, success_rate
+from tempo_agents.experiments.trained_view import as_trained
 from tempo_datasets import Dataset, InputError
 from tempo_datasets.dataset import ACTION, PIXELS
 from tempo_datasets.errors import require_between
-from tempo_datasets.files import FolderKind, write_json
+from tempo_datasets.files import FolderKind, PathLike, read_record, write_json
 from tempo_datasets.frames import resize
 from tempo_datasets.windows import draw_starts
 
 FORMAT, FORMAT_VERSION, SCORE = "tempo-agents offline score", 1, "score.json"
 SCORE_FOLDER = FolderKind(SCORE, FORMAT, (PAGE,))
-MOST_WINDOWS, RESAMPLES = 1000, 2000
+MOST_WINDOWS = 1000
 MEASURES = {
     "action_error": "error of the planned actions, in spreads (lower is better)",
     "rank": "% of other windows' plans that cost more than the recorded one",
@@ -26,14 +28,18 @@ MEASURES = {
 FLOORS = {"action_error": "always the mean action", "rank": "chance"}
 METHOD = (
     "Each window is a frame of a held-out episode, with the frame one plan later as its goal. Brackets are "
-    "95% intervals from resampling episodes. Other actions may reach a goal too, so this is no success rate."
+    f"95% intervals, grouped by episode, and take {LEAST_EPISODES} episodes. Other actions may reach a goal "
+    "too, so this is no success rate."
 )
 
 
 def score_offline(agent: TempoAgent, data: Dataset, windows: int = 100) -> dict[str, Any]:
     """Each measure and its floor, for each of so many windows of the held-out episodes."""
     require_between(2, MOST_WINDOWS, windows=windows)
-    starts, goals, recorded, episodes = _windows(agent, data, windows)
+    task, theirs = agent.provenance.get("task"), data.record.get("task")
+    if task and theirs and task != theirs:
+        raise InputError(f"{data.name} is of {theirs}, and the agent of {task}. Give data of {task}.")
+    starts, goals, recorded, episodes = _windows(agent, as_trained(agent, data), windows)
     aimed, stats = agent._aimed(starts, goals), agent.parts.actions
     planned = np.stack(agent._plans(aimed))
 
@@ -61,19 +67,24 @@ def score_offline(agent: TempoAgent, data: Dataset, windows: int = 100) -> dict[
     }
 
 
+def load_score(folder: PathLike) -> dict[str, Any]:
+    return read_record(Path(folder, SCORE), FORMAT, FORMAT_VERSION)
+
+
 def score_table(score: Mapping[str, Any]) -> list[list[str]]:
-    _, groups = np.unique(score["episodes"], return_inverse=True)
-    counts = np.bincount(groups)
-    draws = np.random.default_rng(0).integers(len(counts), size=(RESAMPLES, len(counts)))
+    episodes, errors = score["episodes"], score["action_error"]
+    figures = {
+        "action_error": [positive_mean(errors[one], episodes) for one in ("agent", "floor")],
+        "rank": [success_rate(np.divide(score["rank"]["agent"], 100), episodes), Estimate(50)],
+    }
 
-    def estimate(values: list[float]) -> str:
-        means = np.bincount(groups, values)[draws].sum(1) / counts[draws].sum(1)
-        low, high = np.quantile(means, [0.025, 0.975])
-        return f"{np.mean(values):.2f}" + (f" [{low:.2f}, {high:.2f}]" if high - low > 1e-9 else "")
+    def text(one: Estimate) -> str:
+        enough = one.low is not None and len(set(episodes)) >= LEAST_EPISODES
+        return f"{one.value:.2f}" + (f" [{one.low:.2f}, {one.high:.2f}]" if enough else "")
 
-    return [[f"{len(groups)} windows of {len(counts)} held-out episodes", "agent", "floor"]] + [
-        [label, estimate(score[name]["agent"]), f"{estimate(score[name]['floor'])}, {FLOORS[name]}"]
-        for name, label in MEASURES.items()
+    return [[f"{len(episodes)} windows of {len(set(episodes))} held-out episodes", "agent", "floor"]] + [
+        [MEASURES[name], text(ours), f"{text(floor)}, {FLOORS[name]}"]
+        for name, (ours, floor) in figures.items()
     ]
 
 

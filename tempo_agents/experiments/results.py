@@ -11,7 +11,7 @@ from tempo_agents.experiments.arms import FLAT, TEMPO
 from tempo_agents.experiments.failures import CAUSES
 from tempo_agents.experiments.floors import FLOORS, RANDOM
 from tempo_agents.experiments.seen import seen_shifts
-from tempo_agents.experiments.statistics import mcnemar_p, paired_difference, success_rate
+from tempo_agents.experiments.statistics import paired_difference, paired_p, success_rate
 from tempo_agents.experiments.tables import estimate_columns, format_estimate, format_table
 from tempo_agents.world_models.verdict import problems
 from tempo_datasets.errors import InputError
@@ -103,7 +103,7 @@ class Results:
             skipped = arm in (*FLOORS, other) or other not in outcomes or (name, arm) == ("vs_tempo", FLAT)
             compared = None if skipped else outcomes[other]["success"]
             row |= estimate_columns(name, compared and paired_difference(success, compared))
-            row[f"{name}_p"] = compared and mcnemar_p(success, compared)
+            row[f"{name}_p"] = compared and paired_p(success, compared)
         outcome, clean = outcomes[arm], self._clean(condition)
         errors = [one for one in outcome.get("final_error", ()) if one is not None]
         at_end = outcome.get("success_at_end")

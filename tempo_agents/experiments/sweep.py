@@ -144,7 +144,7 @@ class Plan:
             model = Cell("train", label, {**shared, **on, **off})
         if self.first != "evaluate":
             model = Cell("fit", label, {**shared, "model": model, **given["fit"]}, {"code": own_code(values)})
-        skip = (FLAT,) if self.arm == TEMPO else (FLAT, TEMPO)
+        skip = (FLAT, "saved") if self.arm == TEMPO else (FLAT, TEMPO, "saved")
         own = values["metric"] if ":" in values.get("metric", "") else None
         flags = {**self.flags, "model": model, "metric": own, "seed": seed, "skip": skip, **given["evaluate"]}
         return Cell("evaluate", label, flags, {"code": self.source})

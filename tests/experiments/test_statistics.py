@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tempo_agents.experiments.statistics import mcnemar_p, paired_difference, success_rate
+from tempo_agents.experiments.statistics import paired_difference, paired_p, success_rate
 
 
 def outcomes(both, only_first, only_second, neither):
@@ -31,8 +31,8 @@ def test_the_paired_interval_matches_published_values(table, interval):
 
 
 def test_mcnemar_by_hand():
-    assert mcnemar_p(*outcomes(9, 5, 0, 9)) == pytest.approx(2 / 2**5)
-    assert mcnemar_p(*outcomes(9, 0, 0, 9)) == 1
+    assert paired_p(*outcomes(9, 5, 0, 9)) == pytest.approx(2 / 2**5)
+    assert paired_p(*outcomes(9, 0, 0, 9)) == 1
 
 
 @given(st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1))

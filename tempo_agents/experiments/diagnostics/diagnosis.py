@@ -15,6 +15,7 @@ from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.arms import describe_arm
 from tempo_agents.experiments.conditions import Condition, label_of
 from tempo_agents.experiments.diagnostics import probes, ranking, readings
+from tempo_agents.experiments.trained_view import as_trained
 from tempo_agents.pretrained.episodes import Encoded, Simulated, encode_some, episodes_of
 from tempo_agents.pretrained.loading import opened_for
 from tempo_agents.world_models.protocol import FrozenModel
@@ -135,7 +136,7 @@ def load_diagnosis(folder: PathLike) -> dict[str, Any]:
 
 def _source(agent: TempoAgent, task: str | None, dataset: Source | None) -> Dataset | Simulated:
     if dataset is not None:
-        return opened_for(agent.world_model, dataset, task)
+        return as_trained(agent, opened_for(agent.world_model, dataset, task))
     if task is None:
         raise InputError("This agent is of no known task. Give --dataset, or --task for simulated episodes.")
     return Simulated(task, agent.env_kwargs.get("image_size", 224), agent.world_model.action_block)

@@ -98,12 +98,14 @@ class Expansion:
         for floor in FLOORS:  # which are the same beside every model
             yield Entry(unpublished._replace(measure=floor), floor, pair[:1])
         for line in lines:
-            alone = (self._evaluation(line, agent, "alone", skip=FLAT, weight=1.0) for agent in agents)
+            alone = (
+                self._evaluation(line, agent, "alone", skip=(FLAT, "saved"), weight=1.0) for agent in agents
+            )
             yield (
                 Entry(line, TEMPO, tuple(alone)) if line.measure == ALONE else Entry(line, line.measure, pair)
             )
         for arm in self._arms:
-            flags = {"arm": arm.given, "skip": (FLAT, TEMPO)}
+            flags = {"arm": arm.given, "skip": (FLAT, TEMPO, "saved")}
             cells = tuple(
                 self._evaluation(first, agent, arm.name, **flags)
                 for agent in (agents if arm.takes_agent else ["none"])

@@ -1,0 +1,74 @@
+"""Any data set, seen as an agent saw the one that it was trained on."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tempo_agents.agent import TempoAgent
+from tempo_agents.inputs import ASPECT_SLACK
+from tempo_datasets import Dataset, InputError
+from tempo_datasets.dataset import PIXELS
+from tempo_datasets.fingerprint import shows_another_scene
+from tempo_datasets.sensors import Sensors
+from tempo_datasets.views import MINUS, Tiled
+
+MOST_OUTSIDE = 0.1  # the share of a value's rows that may lie beyond the range that the agent can see
+
+
+def as_trained(agent: TempoAgent, data: Dataset) -> Dataset:
+    """With proprioception on the agent's scale. Data of other sensors is refused."""
+    fitted = agent.provenance.get("fit", {}).get("data", {})
+    camera = data.record.get("camera") or data.sources.get(PIXELS) or PIXELS
+    wanted = _columns(fitted, fitted.get("camera") or camera)
+    if _columns(data.record, camera) != wanted:
+        raise InputError(f"The agent was trained on other columns. Give --dataset 'PATH#{wanted}'.")
+    if not isinstance(data, Tiled):
+        if data.frame_shape and (seen := agent.provenance.get("fingerprint")):
+            _require_aspect(f"A frame of {data.name}", data.frame_shape, seen["shape"])
+            if "camera" in data.record and "camera" not in fitted:  # the names cannot tell
+                with data.reading() as read:
+                    (frame,) = read(PIXELS, 0, slice(0, 1))
+                if shows_another_scene(seen, frame):
+                    raise InputError(
+                        f"{camera} is not the view that the agent was trained on. Name that one."
+                    )
+        return data
+    sensors = Sensors(**fitted["sensors"])
+    for name, shape in sensors.cameras.items():
+        _require_aspect(f"{name} of {data.name}", data.record["sensors"]["cameras"][name], shape)
+    for name, (low, high) in sensors.proprio.items():
+        _require_range(data, name, np.array(low), np.array(high))
+    scaled = copy.copy(data)
+    scaled._sensors, scaled.record = sensors, {**data.record, "sensors": fitted["sensors"]}
+    return scaled
+
+
+def _columns(record: Mapping[str, Any], camera: str) -> str:
+    seen = [name for group in record.get("sensors", {}).values() for name in group] or [camera]
+    return ",".join(seen + [f"{MINUS}{record[one]}" for one in record.keys() & {"targets_of"}])
+
+
+def _require_aspect(name: str, shape: Sequence[int], trained: Sequence[int]) -> None:
+    if not 1 / ASPECT_SLACK < shape[1] / shape[0] * trained[0] / trained[1] < ASPECT_SLACK:
+        raise InputError(
+            f"{name} is {shape[0]} x {shape[1]} px, another aspect than the {trained[0]} x {trained[1]} that "
+            "the agent was trained on. Give data from the same camera."
+        )
+
+
+def _require_range(data: Dataset, name: str, low: np.ndarray, high: np.ndarray) -> None:
+    if data.widths[name] != len(low):
+        raise InputError(
+            f"{name} of {data.name} has {data.widths[name]} values, and the agent's {len(low)}. "
+            "Give data from the same robot."
+        )
+    values = np.concatenate(data.column(name, range(len(data)))).reshape(-1, len(low))
+    outside = ((values < low) | (values > high)).mean(0) * (high > low)
+    if outside[axis := outside.argmax()] > MOST_OUTSIDE:
+        raise InputError(
+            f"{name}[{axis}] of {data.name} runs from {values[:, axis].min():.3g} to "
+            f"{values[:, axis].max():.3g}, and the agent can see {low[axis]:.3g} to {high[axis]:.3g}. "
+            "Give it in the units of the training data."
+        )
