@@ -159,8 +159,9 @@ def test_the_offline_score_refuses_another_camera_or_task(agent):
     front = TempoAgent.fit(model, open_dataset(RECORDING, ["front"]), steps=0, **QUICK)
     with pytest.raises(InputError, match="#front"):
         score_offline(front, open_dataset(RECORDING, ["side"]), 10)
+    data = open_dataset(RECORDING | {"front": RECORDING["front"][:, :24, :24]}, ["front"])
     with pytest.raises(InputError, match="not the view"):
-        score_offline(agent, data := open_dataset(RECORDING, ["front"]), 10)
+        score_offline(agent, data, 10)
     data.record["task"] = "PushT"
     with pytest.raises(InputError, match="PushT"):
         score_offline(agent, data, 10)
