@@ -1,9 +1,12 @@
 """What every data set offers, whatever its format: episodes that are read on demand."""
 
+import errno
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -11,11 +14,13 @@ import numpy as np
 
 from tempo_datasets.episodes import Episode
 from tempo_datasets.errors import InputError
+from tempo_datasets.files import NO_ROOM
 from tempo_datasets.splits import split_indices
 
 PIXELS, ACTION, STATE = "pixels", "action", "state"
 LABELS = ("seed", "scene")
 MAX_EPISODE_BYTES = 2**31
+_NOT_THE_FILES_FAULT = (errno.EACCES, errno.EPERM, errno.EAGAIN, errno.EMFILE, errno.EROFS, errno.ENOMEM)
 Read = Callable[[str, int, slice], np.ndarray]  # a column, an episode, and rows of it
 
 
@@ -31,8 +36,11 @@ class Dataset(ABC):
     action_dim: int  # 0 if it has no actions
     widths: dict[str, int]  # of its other columns of numbers
     record: dict[str, Any]  # where it came from
-    sources: Mapping[str, str | None] = MappingProxyType({})  # the file's own names for pixels and action
+    sources: Mapping[str, str | None] = MappingProxyType({})  # the file's own names for our columns
     unused: tuple[str, ...] = ()  # its columns that no model reads
+    notes: tuple[str, ...] = ()  # sentences on what was left out, or read otherwise than it is stored
+    used_paths: Collection[Path] = ()  # the files and folders that it accounts for
+    scaled_to: int | None = None  # the side that its frames come at, if not at `frame_shape`
     frame_stride = 1
     restores_exactly = False  # its state, seed and scene columns are those that our simulators wrote
 
@@ -47,6 +55,20 @@ class Dataset(ABC):
     @cached_property
     def sha256(self) -> str:
         return self._digest()
+
+    @property
+    def fps(self) -> float | None:
+        """Steps a second, where the recording states it."""
+        return self.record.get("fps")
+
+    def note(self, sentence: str, warn: bool = False) -> None:
+        self.notes = (*self.notes, sentence)
+        if warn:
+            warnings.warn(f"{self.name}: {sentence}", stacklevel=2)
+
+    def scaled(self, side: int) -> "Dataset":
+        """For a caller that resizes frames to `side` or less. Videos then come at that, and decode once."""
+        return self
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -68,8 +90,8 @@ class Dataset(ABC):
     def require(self, *columns: str) -> None:
         has = {PIXELS: self.frame_shape, ACTION: self.action_dim, **self.widths}
         fixes = {
-            PIXELS: "If it has states, give --task, and its frames are drawn from them.",
-            ACTION: "Without actions, only `tempo fit --encoder` and `tempo diagnose` can use it.",
+            PIXELS: "Frames are drawn from states only for a task that we simulate.",
+            ACTION: "Without actions, it serves only to fit or diagnose a distance on a pretrained encoder.",
         }
         for column in columns:
             if not has.get(column):
@@ -80,7 +102,7 @@ class Dataset(ABC):
 
     @contextmanager
     def reading(self) -> Iterator[Read]:
-        with undamaged(self.name), self._reading() as read:
+        with understood(self.name), self._reading() as read:
             yield read
 
     def column(self, name: str, indices: Iterable[int]) -> list[np.ndarray]:
@@ -96,10 +118,11 @@ class Dataset(ABC):
     def read(self, indices: Iterable[int], every: int = 1) -> Iterator[Episode]:
         """With `every`, only each so many-th row."""
         self.require(PIXELS)
+        frame_bytes = 3 * self.scaled_to**2 if self.scaled_to else np.prod(self.frame_shape)
         with self.reading() as read:
             for index in indices:
                 rows = slice(0, self.lengths[index], every)
-                if self.lengths[index] // every * np.prod(self.frame_shape) > MAX_EPISODE_BYTES:
+                if self.lengths[index] // every * frame_bytes > MAX_EPISODE_BYTES:
                     raise InputError(
                         f"Episode {index} of {self.name} has more than {MAX_EPISODE_BYTES // 2**30} GiB "
                         "of frames, which is the limit. Split it, or make its frames smaller."
@@ -120,14 +143,28 @@ class Dataset(ABC):
         return joined.reshape(shape).astype(np.float32)
 
 
+def undamaged(name: object) -> AbstractContextManager[None]:
+    """Around a library's reading of a file that is known to be in its format."""
+    return _blaming(name, "is truncated or damaged", "Copy or collect it again.")
+
+
+def understood(name: object) -> AbstractContextManager[None]:
+    """Around work that an intact file can fail too."""
+    return _blaming(
+        name, "cannot be read", "Compare its layout with docs/data.md, and check that it is whole."
+    )
+
+
 @contextmanager
-def undamaged(name: object) -> Iterator[None]:
+def _blaming(name: object, fault: str, fix: str) -> Iterator[None]:
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError, Warning):
         raise
     except Exception as error:  # each format's library has kinds of its own
+        if (code := getattr(error, "errno", None)) in NO_ROOM:
+            raise
+        if code in _NOT_THE_FILES_FAULT:
+            fault, fix = "cannot be opened", "Check the permissions, and that no program is writing it."
         reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        raise InputError(
-            f"{name} is truncated or is not an episode file ({reason}). Copy or collect it again."
-        ) from error
+        raise InputError(f"{name} {fault} ({reason}). {fix}") from error

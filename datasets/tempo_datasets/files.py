@@ -37,6 +37,11 @@ def is_whole(path: Path) -> bool:
     return path.is_file() and path.stat().st_size > 0
 
 
+def is_pointer(path: Path) -> bool:
+    """Whether Git LFS left a pointer in place of the file."""
+    return path.stat().st_size < 1024 and path.read_bytes().startswith(b"version https://git-lfs")
+
+
 def file_digest(path: Path) -> str:
     if (status := path.stat()).st_size <= _SLOW_TO_HASH:
         return _contents_digest(path)

@@ -41,7 +41,7 @@ class ClipStream:
             raise InputError(
                 f"Training needs frames of {self.image_size} px or more, at a stride that divides "
                 f"{self.action_block}. {self.file.name} has {height} x {width} at stride {stride}. "
-                f"Collect with --image-size {self.image_size}."
+                f"Record larger ones, as with `tempo collect --image-size {self.image_size}`."
             )
         if not self.clips:
             steps = self.blocks * self.action_block

@@ -1,5 +1,6 @@
 """A data set read in another way: its actions as offsets from a position, or several sensors as one frame."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
@@ -9,6 +10,7 @@ import numpy as np
 from tempo_datasets.dataset import ACTION, PIXELS, Dataset, Read
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import digest
+from tempo_datasets.names import full_name
 from tempo_datasets.sensors import TILE, Sensors
 
 MINUS = "action-"  # in a list of columns, before the position that the actions are targets of
@@ -26,7 +28,15 @@ class View(Dataset):
             source.frame_stride,
         )
         self.action_dim, self.widths = source.action_dim, dict(source.widths)
-        self.sources, self.unused = source.sources, source.unused
+        self.sources, self.unused, self.notes = source.sources, source.unused, source.notes
+        self.scaled_to = source.scaled_to
+
+    def scaled(self, side: int) -> Dataset:
+        if (source := self._source.scaled(side)) is self._source:
+            return self
+        view = copy.copy(self)
+        view._source, view.scaled_to = source, source.scaled_to
+        return view
 
 
 class Offsets(View):
@@ -42,7 +52,7 @@ class Offsets(View):
             )
         self._position = self.record["targets_of"] = position
         self.sources = {**source.sources, ACTION: f"{source.sources.get(ACTION) or ACTION} less {position}"}
-        self.unused = tuple(one for one in source.unused if one != position)
+        self.unused = tuple(one for one in source.unused if one != source.sources.get(position, position))
 
     @contextmanager
     def _reading(self) -> Iterator[Read]:
@@ -63,10 +73,14 @@ class Offsets(View):
 class Tiled(View):
     """Several cameras and vectors, with each row's as one frame. The first camera's data gives the rest."""
 
-    def __init__(self, cameras: Sequence[Dataset], proprio: Sequence[str]) -> None:
+    def __init__(self, cameras: Sequence[Dataset], proprio: Sequence[str], names: Sequence[str] = ()) -> None:
+        """`names` are the cameras' in an observation, by default those that they have in the recording."""
         super().__init__(first := cameras[0])
         first.require(PIXELS)
-        self._cameras = {one.sources.get(PIXELS) or PIXELS: one for one in cameras}
+        if any(not np.array_equal(one.lengths, first.lengths) for one in cameras):
+            raise InputError(f"The cameras of {self.name} differ in their episodes' lengths. Name only one.")
+        labels = [one.sources.get(PIXELS) or PIXELS for one in cameras]
+        self._cameras = {name: one.scaled(TILE) for name, one in zip(names or labels, cameras, strict=True)}
         self._sensors = Sensors(
             {name: list(one.frame_shape[:2]) for name, one in self._cameras.items()},
             {name: _range_of(first, name) for name in proprio},
@@ -76,7 +90,11 @@ class Tiled(View):
             asdict(self._sensors),
         )
         self.sources = {**first.sources, PIXELS: ", ".join([*self._cameras, *proprio])}
-        self.unused = tuple(one for one in first.unused if one not in (*self._cameras, *proprio))
+        seen = (*self._cameras, *labels, *(first.sources.get(one, one) for one in proprio))
+        self.unused, self.scaled_to = tuple(one for one in first.unused if one not in seen), None
+
+    def scaled(self, side: int) -> Dataset:
+        return self
 
     @contextmanager
     def _reading(self) -> Iterator[Read]:
@@ -105,12 +123,16 @@ def with_columns(open_camera: Callable[[str | None], Dataset], columns: Sequence
     if len(positions) > 1:
         raise InputError(f"Actions are the targets of one position, got {' and '.join(positions)}.")
     data = open_camera(first or None)
+    for name in (*others, *positions):
+        if name not in data.widths and (label := full_name(name, data.widths)):
+            data.widths[name], data.sources = data.widths[label], {**data.sources, name: label}
     proprio = [one for one in others if one in data.widths]
-    cameras = [open_camera(one) for one in others if one not in proprio]
+    names = [first or data.sources.get(PIXELS) or PIXELS, *(one for one in others if one not in proprio)]
+    cameras = list(map(open_camera, names[1:]))
     if first or positions:
         data.record["camera"] = data.sources.get(PIXELS) or first or PIXELS
     data = Offsets(data, positions[0]) if positions else data
-    return Tiled([data, *cameras], proprio) if others else data
+    return Tiled([data, *cameras], proprio, names) if others else data
 
 
 def _range_of(data: Dataset, column: str) -> list[list[float]]:

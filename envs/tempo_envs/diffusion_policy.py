@@ -28,6 +28,12 @@ class PushTRecordings(View):
     def __init__(self, source: Dataset, states: str) -> None:
         super().__init__(source)
         self._states, self.widths = states, {STATE: 7}
+        label = source.sources.get(ACTION) or ACTION
+        self.sources = {**source.sources, ACTION: f"{label}, converted"}
+        self.note(
+            f"Its absolute targets are converted to offsets from the pusher, in units of {ACTION_SCALE} px, "
+            "which is what Push-T takes."
+        )
 
     @contextmanager
     def _reading(self) -> Iterator[Read]:

@@ -82,11 +82,13 @@ class Recorded(Dataset):
             source.frame_shape,
             {STATE: sum(source.widths[one] for one in self._columns)},
         )
+        self.sources, self.unused, self.notes = source.sources, source.unused, source.notes
         self.draws = not source.frame_shape
         self._replays = self.draws and simulator.replays_recordings
         if self.draws:
             self.frame_stride, self.frame_shape = drawn_stride, (simulator.image_size,) * 2 + (3,)
             self.record["drawn"] = [simulator.image_size, drawn_stride, simulator.render_quality]
+            self.sources = {**source.sources, PIXELS: "the simulator, which draws its states"}
         with source.reading() as read:
             self._require_possible(read)
             spans = list(self._spans(read))

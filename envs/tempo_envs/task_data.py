@@ -3,6 +3,7 @@
 import warnings
 
 from tempo_datasets import Dataset, InputError, Source, open_dataset
+from tempo_datasets.sensors import TILE
 from tempo_envs.diffusion_policy import in_units_of
 from tempo_envs.layouts import fitting_tasks, require_task, state_columns, stated_task
 from tempo_envs.recorded import frame_error, of_task
@@ -21,7 +22,7 @@ def task_of(dataset: Dataset, given: str | None) -> str | None:
         task: error for task in fitting_tasks(dataset) if (error := _unlikeness(dataset, task)) < SAME_SCENE
     }
     if len(errors) > 1 and not dataset.frame_shape:
-        raise InputError(f"{dataset.name} may be of {', '.join(errors)}. Say which, with --task (task=).")
+        raise InputError(f"{dataset.name} may be of {', '.join(errors)}. Name its task.")
     return min(errors, key=errors.__getitem__, default=None)
 
 
@@ -31,7 +32,9 @@ def open_for(source: Source, task: str | None, image_size: int = 224, frame_stri
     if dataset.record.get("task") and task in (None, dataset.record["task"]):
         return dataset
     if (name := task_of(dataset, task)) is None:
-        return dataset
+        return dataset.scaled(
+            max(image_size, TILE)
+        )  # one side for all small models, which then share a cache
     if dataset.restores_exactly:  # it needs no simulator, which may need an extra
         require_task(dataset, name, dataset.action_dim)
         return dataset

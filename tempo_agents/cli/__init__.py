@@ -2,6 +2,7 @@
 
 import _thread
 import importlib
+import io
 import logging
 import os
 import re
@@ -49,6 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("usage: tempo COMMAND [--help]\n")
         print("\n".join(f"  {name:11}{summary}" for name, summary in COMMANDS.items()))
         return 0
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr has, for a path that is not UTF-8
     logger, handler = logging.getLogger("tempo_agents"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

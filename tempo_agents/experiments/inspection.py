@@ -7,10 +7,13 @@ from PIL import Image
 
 from tempo_datasets import Dataset
 from tempo_datasets.actions import ActionStats, look_absolute
-from tempo_datasets.dataset import PIXELS
+from tempo_datasets.dataset import ACTION, PIXELS
 from tempo_datasets.frames import resize
+from tempo_datasets.names import in_series
 
 EPISODES, FRAMES, TILE, GAP = 6, 8, 128, 4
+BLACK = 4  # of 255
+MOST_COLUMNS = 40  # that are named one by one
 
 
 def describe(data: Dataset, task: str | None) -> list[str]:
@@ -20,6 +23,7 @@ def describe(data: Dataset, task: str | None) -> list[str]:
         f"Task: {task or 'none that we can simulate'}.",
         f"Episodes: {len(data):,}, of which {held_out:,} are held out. "
         f"They have {steps.min():,} to {steps.max():,} steps, and {np.median(steps):g} at the median.",
+        f"Rate: {data.fps:g} steps a second." if data.fps else "Rate: not stated.",
     ]
     if data.frame_shape:
         height, width, _ = data.frame_shape
@@ -30,7 +34,12 @@ def describe(data: Dataset, task: str | None) -> list[str]:
         )
     else:
         said.append("Frames: none.")
-    actions = data.actions(range(len(data))) if data.action_dim else np.zeros((0, 0))
+    each = (
+        [one.reshape(-1, data.action_dim) for one in data.column(ACTION, range(len(data)))]
+        if data.action_dim
+        else []
+    )
+    actions = np.concatenate(each).astype(np.float32) if each else np.zeros((0, 0))
     said.append(f"Actions: {data.sources.get('action') or 'action'}." if actions.size else "Actions: none.")
     said += [
         f"  axis {axis}: from {one.min():.3g} to {one.max():.3g}, "
@@ -39,29 +48,36 @@ def describe(data: Dataset, task: str | None) -> list[str]:
     ]
     if actions.size and ActionStats.of(actions).discrete:
         said.append("They are a few whole numbers, so they are planned as choices.")
-    elif actions.size and not task and "targets_of" not in data.record and _look_absolute(data):
+    elif actions.size and not task and "targets_of" not in data.record and look_absolute(each):
         said.append(
             "They look like absolute targets. If a column has the measured position, an agent learns more "
-            "easily from offsets: give it to `tempo make` as --targets-of."
+            "easily from offsets: name it as in PATH#action-COLUMN, or to `tempo make --targets-of`."
         )
     left_out = data.unused or (data.widths if PIXELS not in data.sources else ())
-    return [*said, f"Left out of training: {', '.join(left_out) or 'nothing'}."]
+    if len(left_out) > MOST_COLUMNS:
+        left_out = tuple(in_series(left_out))
+    return [
+        *said,
+        *data.notes,
+        f"Left out of training: {', '.join(left_out) or 'nothing'}.",
+    ]
 
 
-def _look_absolute(data: Dataset) -> bool:
-    return look_absolute([data.actions([index]) for index in range(min(len(data), 100))])
-
-
-def write_sheet(data: Dataset, size: int, path: Path) -> None:
-    """A row for each of some episodes, from its first frame to its last, at the model's `size`."""
+def write_sheet(data: Dataset, size: int, path: Path) -> list[int]:
+    """A row for each of some episodes, first frame to last, at the model's `size`. Returns the black ones."""
+    black = []
     episodes = np.unique(np.linspace(0, len(data) - 1, EPISODES, dtype=int)).tolist()
     sheet = Image.new("RGB", (GAP + FRAMES * (TILE + GAP), GAP + len(episodes) * (TILE + GAP)), "grey")
     with data.reading() as read:
         for line, episode in enumerate(episodes):
+            brightest = 0
             for column, row in enumerate(
                 np.linspace(0, data.lengths[episode] - 1, FRAMES, dtype=int).tolist()
             ):
                 seen = Image.fromarray(resize(read(PIXELS, episode, slice(row, row + 1))[0], size))
+                brightest = max(brightest, np.asarray(seen).max())
                 place = GAP + column * (TILE + GAP), GAP + line * (TILE + GAP)
                 sheet.paste(seen.resize((TILE, TILE), Image.Resampling.NEAREST), place)
+            black += [episode] * int(brightest <= BLACK)
     sheet.save(path, "PNG")
+    return black

@@ -2,6 +2,7 @@
 
 import pickle
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -35,6 +36,7 @@ def test_episodes_and_frames_are_in_natural_order_and_strays_are_ignored(tmp_pat
     data = pickle.loads(pickle.dumps(open_dataset(tmp_path)))
     assert levels_in(data) == [list(range(2, 14)), [10, 11, 12]]
     assert data.actions([0, 1]).ravel().tolist() == [*range(2, 13), 10, 11]
+    assert "Passed over: Take 10/Thumbs.db and 1 like it; Take 10/goal.png and 1 like it;" in data.notes[-1]
     before = data.sha256
     write_frames(tmp_path / "Take 2", [99])
     assert open_dataset(tmp_path).sha256 != before
@@ -50,9 +52,41 @@ def test_one_folder_is_one_episode_in_any_mode_and_suffix(tmp_path, name, mode):
 
 
 def test_sixteen_bits_are_scaled_and_times_are_ordered_as_fractions(tmp_path):
-    for name, level in [("1.5", 65535), ("1.25", 32768), ("0.75", 0)]:
+    for name, level in [("1.5", 65535), ("1.25", 32768), ("0.95", 0)]:
         Image.fromarray(np.full(SHAPE[:2], level, np.uint16)).save(tmp_path / f"{name}.png")
     assert levels_in(open_dataset(tmp_path)) == [[0, 128, 255]]
+
+
+@pytest.mark.parametrize(("suffix", "channels"), [("png", ()), ("png", (3,)), ("pgm", ()), ("tif", (3,))])
+def test_twelve_bits_of_sixteen_keep_their_contrast(tmp_path, suffix, channels):
+    for number, level in enumerate([0, 1024, 4095, 65535]):
+        cv2.imwrite(tmp_path / f"{number}.{suffix}", np.full((*SHAPE[:2], *channels), level, np.uint16))
+    with pytest.warns(UserWarning, match="uses 12 of its 16 bits"):
+        assert levels_in(open_dataset(tmp_path)) == [[0, 64, 255, 255]]
+
+
+def test_a_gap_in_the_frames_numbers_is_never_silent(tmp_path):
+    (write_frames(tmp_path, range(6)) / "frame3.png").unlink()
+    with pytest.warns(UserWarning, match="missing, first between .*frame2.png and frame4.png"):
+        open_dataset(tmp_path)
+    np.save(tmp_path / "actions.npy", np.ones((5, 2)))  # which would pass for an action for each frame
+    with pytest.raises(InputError, match=r"frame2\.png and frame4\.png are missing"):
+        open_dataset(tmp_path)
+    for number in (1, 5):
+        (tmp_path / f"frame{number}.png").unlink()
+    np.save(tmp_path / "actions.npy", ACTIONS)
+    assert not open_dataset(tmp_path).notes
+
+
+def test_action_columns_are_named_after_the_folder(tmp_path):
+    file = write_frames(tmp_path, [1, 2, 3]) / "actions.csv"
+    file.write_text("image,VY,reward,vx\nframe1.png,2,1,0.25\nframe0.png,-1,0,0.5\n")
+    data = open_dataset(f"{tmp_path}#action=vx+VY")
+    assert np.array_equal(data.actions([0]), ACTIONS) and data.unused == ("image", "reward")
+    assert data.sha256 != open_dataset(f"{tmp_path}#action=vy+vx").sha256
+    file.write_text("image,action\nframe1.png,2\nframe2.png,1\n")
+    with pytest.raises(InputError, match="names other images"):
+        open_dataset(tmp_path)
 
 
 def test_a_photo_is_turned_upright(tmp_path):
@@ -88,9 +122,9 @@ def test_cameras_are_not_taken_for_episodes(tmp_path, name):
 
 
 def test_episodes_whose_columns_are_in_another_order_are_refused(tmp_path):
-    for episode, names in [("a", "dx,dy"), ("b", "dy,dx")]:
+    for episode, names in [("a", "action_x,action_y"), ("b", "action_y,action_x")]:
         (write_frames(tmp_path / episode, [1, 2]) / "actions.csv").write_text(f"{names}\n1,2\n")
-    with pytest.raises(InputError, match=r"columns dx, dy, and .* has dy, dx"):
+    with pytest.raises(InputError, match=r"columns action_x, action_y, and .* has action_y, action_x"):
         open_dataset(tmp_path)
 
 
@@ -145,13 +179,18 @@ def test_images_that_are_not_one_series_are_refused(tmp_path, names, message):
     "text",
     [
         "0.5,-1\n0.25,2",
-        "\ufeffdx, dy\r\n0.5, -1\r\n\r\n0.25, 2\r\n,\r\n",
-        '"dx";"dy"\n0,5;-1\n0,25;2\n',
+        "\ufeffAction X, Action Y\r\n0.5, -1\r\n\r\n0.25, 2\r\n,\r\n",
+        '"action[0]";"action[1]"\n0,5;-1\n0,25;2\n',
         "0.5,,-1,\n0.25,,2,\n",
-        "# dx dy\n5e-1 -1\n0.25 2\n",
+        "# action0 action1\n5e-1 -1\n0.25 2\n",
         "0,1\n0.5,-1.0\n0.25,2.0\n",
         ",0,1\n0,0.5,-1\n1,0.25,2\n",
-        "Frame\ttimestamp\tdx\tdy\treward\n0\t0.0\t0.5\t-1\t0\n1\t0.1\t0.25\t2\t1\n",
+        "Frame\ttimestamp\taction.dx\taction.dy\treward\n0\t0.0\t0.5\t-1\t0\n1\t0.1\t0.25\t2\t1\n",
+        "step,action_0,action_1\n10,0.25,2\n9,0.5,-1\n",
+        "time[s],action_0,action_1\n1.5,0.25,2\n1.25,0.5,-1\n",
+        ",frame_no,action_0,action_1\n0,1,0.25,2\n1,0,0.5,-1\n",
+        "path,action_0,action_1\nrgb\\10.png,0.25,2\nrgb\\9.png,0.5,-1\n",
+        "dt,action_0,action_1\n0.2,0.5,-1\n0.1,0.25,2\n",
         "file,x,action_0,action_1\na.png,7,0.5,-1\nb.png,8,0.25,2\n",
     ],
 )
@@ -165,9 +204,15 @@ def test_a_csv_as_people_and_libraries_write_it(tmp_path, text):
     [
         (b"\n", "is empty"),
         (b"dx,dy\n1,2\n3\n", "Line 3 .* has 1 values"),
-        (b"dx,dy\n1,2\n3,left\n", "Line 3 .* has 'left'"),
-        (b"Run 3,\n1,2\n", "If it is a title"),
-        (b"step,time\n1,2\n", "No column"),
+        (b"action_0,action_1\n1,2\n3,left\n", "Line 3 .* has 'left'"),
+        (b"Run 3,,\n1,2,3\n", "If it has a title"),
+        (b"ts,vx,vy\n1,2,3\n", "not certain: its columns are ts, vx, vy.*action_0.*#action="),
+        (b"action_x,action_time\n1,2\n", "action_time looks like a clock"),
+        (b"0.10,3\n0.21,1\n0.30,4\n0.41,1\n0.50,5\n", "column 0 looks like a clock"),
+        (b"3,0\n1,0\n4,0\n1,0\n5,1\n", "column 1 looks like .* an end flag"),
+        (b"step,action\n0,1\n1,1\n3,1\n", "step .* skips or repeats"),
+        (b"step,action\n0,1\n1,1\n0,1\n1,1\n", "step .* skips or repeats"),
+        (b"k,action\n2,1\n0,1\n1,1\n4,1\n3,1\n", "column k .* another order"),
         ("dx,dy\n1,2\n".encode("utf-16"), "not UTF-8"),
     ],
 )

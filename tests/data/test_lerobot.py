@@ -5,6 +5,7 @@ import json
 import pickle
 import shutil
 import sys
+from contextlib import closing
 
 import av
 import numpy as np
@@ -15,10 +16,13 @@ from PIL import Image
 
 from tempo_agents.cli import main
 from tempo_datasets import InputError, open_dataset
+from tempo_datasets.formats.playback import Film, Playhead
+from tempo_envs.task_data import open_for
 
 FPS, LENGTHS, SHAPE = 10, (14, 5, 9), (64, 80, 3)
 TOP, WRIST, STATE = "observation.images.top", "observation.images.wrist", "observation.state"
 CODECS = {"av1": ("libsvtav1", {"g": "2", "preset": "12"}), "h264": ("libx264", {"g": "6", "bf": "2"})}
+CODECS["hevc"] = "libx265", {"x265-params": "keyint=10:min-keyint=10:scenecut=0:b-adapt=0:log-level=none"}
 PATHS = {
     "v2": (
         "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
@@ -190,15 +194,117 @@ def test_actions_in_parts_are_joined_and_matrices_are_read(tmp_path):
     assert data.column("touch", [2])[0][1].tolist() == [[20, 0], [0, 20]]
 
 
-def test_a_frame_is_that_of_its_rows_timestamp(tmp_path):
+def episodes_shown(data):
+    """The recording's numbers of its episodes, once each is known to have its own frames and actions."""
+    numbers = []
+    for episode in data.read(range(len(data))):
+        numbers.append(number := [0, 14, 19].index(episode.actions[0, 0]))
+        assert_shows(episode.frames, frames_of(number, TOP))
+        assert np.array_equal(episode.actions, vectors_of(number)["action"][:-1])
+    return numbers
+
+
+@pytest.mark.parametrize(
+    "times", [[0, 0.1, 0.1, 0.3, 0.4], [0.1, 0.2, 0.3, 0.4, 0.5], [0, 0.13, 0.26, 0.39, 0.52]]
+)
+def test_a_video_with_a_frame_for_each_row_is_paired_whatever_the_clock_says(tmp_path, times):
     table = write_lerobot(tmp_path, "v2.1", "h264") / "data/chunk-000/episode_000001.parquet"
-    edit_column(table, "timestamp", np.float32([0, 0.1, 0.1, 0.3, 0.4]))
-    assert_shows(next(open_dataset(tmp_path).read([1])).frames, frames_of(1, TOP)[[0, 1, 1, 3, 4]])
+    edit_column(table, "timestamp", np.float32(times))
+    pq.write_table(pq.read_table(table).take([3, 0, 4, 1, 2]), table)
+    assert episodes_shown(open_dataset(tmp_path)) == [0, 1, 2]
 
 
-def test_an_episode_is_found_when_its_file_number_is_wrong(tmp_path):
+@pytest.mark.filterwarnings("ignore:.*Left out")
+@pytest.mark.parametrize(
+    ("filmed", "bounds", "kept"),
+    [
+        ((14, 5, 9), [(0, 14), (14, 19), (19, 28)], [0, 1, 2]),
+        ((14, 5, 9), [(2, 16), (16, 21), (21, 30)], [0, 1, 2]),
+        ((14, 5, 9), [(0, 15), (15, 21), (21, 31)], [0, 1, 2]),
+        ((14, 5, 9), [(0, 14), (0, 5), (0, 9)], [0, 1, 2]),
+        ((14, 3, 9), [(0, 14), (14, 17), (17, 26)], [0, 2]),
+        ((14, 6, 9), [(0, 14), (14, 20), (20, 29)], [0, 1, 2]),
+        ((14, 3, 11), [(0, 14), (14, 17), (17, 28)], [0]),
+        ((14, 3, 9), [(0, 14), (14, 19), (19, 28)], []),
+        ((14, 3, 9), [(0, 14), (14, 19), (17, 26)], []),
+        ((14, 7, 9), [(0, 14), (14, 19), (19, 28)], []),
+        ((14, 5, 9), [(0, 16), (16, 21), (21, 28)], []),
+    ],
+)
+def test_no_row_gets_another_episodes_frame_whatever_the_bounds_say(tmp_path, filmed, bounds, kept):
+    listing = write_lerobot(tmp_path, frames="h264") / "meta/episodes/chunk-000/file-000.parquet"
+    film = np.concatenate(
+        [np.resize(frames_of(one, TOP), (count, *SHAPE)) for one, count in enumerate(filmed)]
+    )
+    write_video(tmp_path / f"videos/{TOP}/chunk-000/file-000.mp4", film, "h264")
+    starts, ends = np.divide(bounds, FPS).T
+    edit_column(listing, f"videos/{TOP}/file_index", [0] * 3)
+    edit_column(listing, f"videos/{TOP}/from_timestamp", starts)
+    pq.write_table(
+        pq.read_table(listing).append_column(f"videos/{TOP}/to_timestamp", pa.array(ends)), listing
+    )
+    if kept:
+        assert episodes_shown(open_dataset(tmp_path)) == kept
+    else:
+        with pytest.raises(InputError, match=r"No episode .* has a frame for each row"):
+            open_dataset(tmp_path)
+
+
+def test_dropped_rows_keep_their_frames_and_split_the_episode(tmp_path):
+    table = write_lerobot(tmp_path, "v2.1", "h264") / "data/chunk-000/episode_000000.parquet"
+    pq.write_table(pq.read_table(table).take(rows := [*range(6), *range(9, 14)]), table)
+    (listing := tmp_path / "meta/episodes.jsonl").write_text(listing.read_text().replace("14", "11"))
+    with pytest.warns(UserWarning, match="split"):
+        data = open_dataset(tmp_path)
+    assert data.lengths.tolist() == [6, 5, 5, 9]
+    assert_shows(np.concatenate(data.column("pixels", [0, 1])), frames_of(0, TOP)[rows])
+    assert data.actions([0, 1])[:, 0].tolist() == [0, 1, 2, 3, 4, 9, 10, 11, 12]
+
+
+def test_episodes_that_lack_a_named_cameras_video_are_left_out_for_all_cameras(tmp_path):
+    write_lerobot(tmp_path, "v2.1", "h264")
+    (tmp_path / f"videos/chunk-000/{WRIST}/episode_000001.mp4").unlink()
+    edit_info(
+        tmp_path, lambda info: info.update(features={"unplugged": info["features"][TOP], **info["features"]})
+    )
+    edit_info(
+        tmp_path,
+        lambda info: info.update(data_path=info["data_path"].replace("episode_chunk", "chunk_index")),
+    )
+    assert episodes_shown(open_dataset(tmp_path)) == [0, 1, 2]
+    with pytest.warns(UserWarning, match=f"Left out episode 1: for {WRIST}, the video is missing"):
+        data = open_dataset(f"{tmp_path}#top,wrist,state")
+    assert data.lengths.tolist() == [14, 9] and data.fps == FPS and data.unused == ("unplugged",)
+    assert [list(one) for one in data.record["sensors"].values()] == [["top", "wrist"], ["state"]]
+    tiles = next(data.read([1])).frames
+    for left, camera in [(0, TOP), (128, WRIST)]:
+        assert_shows(tiles[:, :64, left : left + 80], frames_of(2, camera))
+
+
+def test_hevc_is_read_at_every_frame_in_any_order(tmp_path):
+    frames = np.concatenate([frames_of(one, TOP) for one in range(3)])
+    write_video(path := tmp_path / "a.mp4", frames, "hevc")
+    for number in range(len(frames)):
+        with closing(Playhead()) as playhead:
+            for one in (number, number // 2):
+                assert_shows(playhead.frame(Film.of(path), one)[None], frames[one : one + 1])
+
+
+def test_training_gets_scaled_frames_that_are_decoded_once(tmp_path, monkeypatch):
+    data = open_dataset(write_lerobot(tmp_path, frames="av1"))
+    assert open_for(data, None, 32) is data  # its frames are small already
+    small = data.scaled(16)
+    for _ in ("decoded", "kept"):
+        for index, episode in enumerate(small.read(range(3), every=2)):
+            assert_shows(episode.frames, frames_of(index, TOP)[::2, :16, :16])
+        monkeypatch.setattr(Playhead, "frame", None)
+    assert small.sha256 == data.sha256 and small.frame_shape == SHAPE
+
+
+@pytest.mark.parametrize("number", [0, 7])
+def test_an_episode_is_found_when_its_file_number_is_wrong(tmp_path, number):
     edit_column(
-        write_lerobot(tmp_path) / "meta/episodes/chunk-000/file-000.parquet", "data/file_index", [0] * 3
+        write_lerobot(tmp_path) / "meta/episodes/chunk-000/file-000.parquet", "data/file_index", [number] * 3
     )
     assert_shows(next(open_dataset(tmp_path).read([2])).frames, frames_of(2, TOP))
 
@@ -206,9 +312,10 @@ def test_an_episode_is_found_when_its_file_number_is_wrong(tmp_path):
 @pytest.mark.parametrize(
     ("version", "gone"),
     [
-        ("v2.1", ["data/chunk-001/episode_000002.parquet", f"videos/chunk-000/{WRIST}/episode_000001.mp4"]),
+        ("v2.1", ["data/chunk-001/episode_000002.parquet"]),
         ("v2.1", ["meta/episodes.jsonl"]),
-        ("v3.0", ["data/chunk-000/file-001.parquet", f"videos/{TOP}/chunk-000/file-000.mp4"]),
+        ("v3.0", ["data/chunk-000/file-001.parquet"]),
+        ("v3.0", [f"videos/{TOP}/chunk-000/file-00{one}.mp4" for one in (0, 1)]),
         ("v3.0", ["meta/episodes/chunk-000/file-000.parquet"]),
         ("v3.0", ["meta/info.json"]),
     ],
@@ -218,14 +325,17 @@ def test_missing_files_are_named(tmp_path, version, gone):
     for name in gone:
         (tmp_path / name).unlink()
     with pytest.raises(InputError, match=f"is incomplete: it lacks {', '.join(gone)}. Copy"):
-        open_dataset(tmp_path)
+        open_dataset(f"{tmp_path}#{TOP}")
 
 
 VIDEO, TABLE = f"videos/{TOP}/chunk-000/file-001.mp4", "data/chunk-000/file-001.parquet"
 FAULTS = {
     "no folder named videos": lambda at: shutil.move(at / "videos", at / "video"),
     f"pointers in place of {VIDEO}": lambda at: (at / VIDEO).write_text("version https://git-lfs.example"),
-    "file-001.mp4 has no frame at 0.400 s": lambda at: write_video(at / VIDEO, frames_of(2, TOP)[:4], "h264"),
+    "gives data_path as '{take}'": lambda at: edit_info(at, lambda info: info.update(data_path="{take}")),
+    "lists episode 0 twice": lambda at: edit_column(
+        next(at.glob("meta/episodes/*/*")), "episode_index", [0, 1, 0]
+    ),
     "file-001.mp4 is truncated": lambda at: (at / VIDEO).write_bytes((at / VIDEO).read_bytes()[:200]),
     "file-001.parquet is truncated": lambda at: (at / TABLE).write_bytes((at / TABLE).read_bytes()[:200]),
     "4 rows of episode 2.*gives it 9": lambda at: pq.write_table(pq.read_table(at / TABLE)[:4], at / TABLE),
@@ -254,3 +364,4 @@ def test_inspect_names_the_camera_and_what_is_left_out(in_tmp, capsys):
     assert main(["inspect", str(write_lerobot(in_tmp / "robot")), "--out", "sheet.png"]) == 0
     said = capsys.readouterr().out
     assert f"28 of 64 x 80 px from {TOP}" in said and WRIST in said and "frame_index" not in said
+    assert "Rate: 10 steps a second" in said

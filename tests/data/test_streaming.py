@@ -65,7 +65,7 @@ def test_only_the_pool_is_held_in_memory(tmp_path):
 
 
 def test_what_cannot_be_streamed(file):
-    with pytest.raises(InputError, match="Collect with --image-size 224"):
+    with pytest.raises(InputError, match="tempo collect --image-size 224"):
         ClipStream(file, 8, 224)
     with pytest.raises(InputError, match="at least 150 steps"):
         ClipStream(file, 8, 4, blocks=30)

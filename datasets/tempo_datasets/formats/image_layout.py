@@ -1,17 +1,17 @@
 """Which of a folder's images make up each episode and each camera, in what order, and with which actions."""
 
-import re
 from collections import defaultdict
-from decimal import Decimal
+from itertools import pairwise
 from pathlib import Path
+from statistics import median_low
 from typing import NamedTuple
 
 from tempo_datasets.errors import InputError
 from tempo_datasets.formats import action_files
 from tempo_datasets.formats.boundaries import ACTION_NAMES
+from tempo_datasets.names import NUMBER, natural
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
-_NUMBER = re.compile(r"(\d+(?:\.\d+)?)")  # with its fraction, for frames that are named by their time
+LATE = 1.75  # times the usual wait between frames, after which one is missing
 
 
 class Take(NamedTuple):
@@ -22,13 +22,33 @@ class Take(NamedTuple):
     actions: Path | None
 
 
-def natural(text: str) -> list[str | Decimal]:
-    """A sort key that puts frame2 before frame10."""
-    return [Decimal(part) if place % 2 else part for place, part in enumerate(_NUMBER.split(text.lower()))]
+class Gap(NamedTuple):
+    """Where frames are missing from a series."""
+
+    before: Path
+    after: Path
+    counted: bool  # the names count frames, and do not tell the time
+
+
+def numbers_of(images: list[Path]) -> list[float]:
+    """The first number in their names that rises throughout, if there is one."""
+    series = zip(*(map(float, NUMBER.findall(one.stem)) for one in images), strict=False)
+    return next((list(one) for one in series if all(a < b for a, b in pairwise(one))), [])
+
+
+def gap_in(images: list[Path]) -> Gap | None:
+    if not (rises := [b - a for a, b in pairwise(numbers_of(images))]):
+        return None
+    usual = median_low(rises)
+    counted = usual.is_integer() and all(one % usual == 0 for one in rises)
+    gaps = (
+        Gap(*pair, counted) for pair, rise in zip(pairwise(images), rises, strict=True) if rise > LATE * usual
+    )
+    return next(gaps, None)
 
 
 def images_among(files: list[Path]) -> list[Path]:
-    return [one for one in files if one.suffix.lower() in SUFFIXES]
+    return [one for one in files if one.suffix.lower() in action_files.IMAGE_SUFFIXES]
 
 
 def actions_among(files: list[Path]) -> dict[Path, list[Path]]:
@@ -47,8 +67,8 @@ def takes_in(root: Path, files: list[Path], camera: str | None) -> list[Take]:
     """An episode is a folder that has actions. If none has, it is a folder of frames."""
     series: dict[Path, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for image in images_among(files):
-        if _NUMBER.search(image.stem):  # goal.png is no frame
-            series[image.parent][_NUMBER.sub("", image.stem).strip("_-. ").lower()].append(image)
+        if NUMBER.search(image.stem):  # goal.png is no frame
+            series[image.parent][NUMBER.sub("", image.stem).strip("_-. ").lower()].append(image)
     if not series:
         raise InputError(f"The images in {root} have no order. Number them, as in frame0.png, frame1.png.")
     actions = actions_among(files)

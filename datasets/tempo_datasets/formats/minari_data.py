@@ -15,6 +15,7 @@ from gymnasium.spaces import Box, Discrete
 from tempo_datasets.dataset import ACTION, PIXELS, Dataset, Read
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import folder_digest
+from tempo_datasets.formats.groups import unnested
 from tempo_datasets.formats.pixels import Pixels, frames_column
 
 PREFIX, METADATA = "minari:", "metadata.json"
@@ -51,8 +52,14 @@ class MinariData(Dataset):
         about = dataset.storage.get_episode_metadata(dataset.episode_indices)
         self.lengths = np.array([int(episode["total_steps"]) + 1 for episode in about])
         first = _columns(dataset[0])
-        shapes = {name: one.shape[1:] for name, one in first.items() if len(one) == self.lengths[0]}
+        shapes = {
+            name: one.shape[1:]
+            for name, one in first.items()
+            if _is_numbers(one) and len(one) == self.lengths[0]
+        }
         self._camera = frames_column(self.name, shapes, key)
+        self.sources, self.used_paths = {PIXELS: self._camera}, [data]
+        self.unused = tuple(name for name in first if name not in (self._camera, ACTION))
         self.action_dim = prod(dataset.action_space.shape or ())
         self.widths = {name: prod(shape) for name, shape in shapes.items() if len(shape) < 2}
         self.frame_shape = ()
@@ -74,7 +81,7 @@ class MinariData(Dataset):
         episode = lru_cache(1)(lambda index: _columns(dataset[int(index)]))
 
         def read(column: str, index: int, rows: slice) -> np.ndarray:
-            found = episode(index)[(self._camera or PIXELS) if column == PIXELS else column]
+            found = episode(index)[self.sources.get(column) or column]
             if len(found) < self.lengths[index] - (column == ACTION):
                 raise InputError(
                     f"Episode {index} of {self.name} lists {self.lengths[index] - 1} steps, and has only "
@@ -88,10 +95,17 @@ class MinariData(Dataset):
         return folder_digest(self._data, self._camera)
 
 
-def _columns(episode: Any) -> dict[str, np.ndarray]:
-    seen = episode.observations
+def _columns(episode: Any) -> dict[str, Any]:
+    seen = _named(episode.observations)
     seen = seen if isinstance(seen, Mapping) else {"observations": seen}
-    found = {**(episode.infos or {}), **seen, ACTION: episode.actions}
-    return {
-        name: one for name, one in found.items() if isinstance(one, np.ndarray) and one.dtype.kind in "buif"
-    }
+    return dict(unnested({**(episode.infos or {}), **seen, ACTION: episode.actions}))
+
+
+def _named(part: Any) -> Any:
+    """A Tuple space's parts go by their place."""
+    part = dict(enumerate(part)) if isinstance(part, tuple) else part
+    return {name: _named(one) for name, one in part.items()} if isinstance(part, Mapping) else part
+
+
+def _is_numbers(column: Any) -> bool:
+    return isinstance(column, np.ndarray) and column.ndim > 0 and column.dtype.kind in "buif"

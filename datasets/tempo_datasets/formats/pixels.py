@@ -9,6 +9,7 @@ import numpy as np
 
 from tempo_datasets.dataset import PIXELS
 from tempo_datasets.errors import InputError
+from tempo_datasets.names import full_name, is_next
 
 Shapes = Mapping[str, tuple[int, ...]]  # of one row of each column
 DICT_NAME = "The dict of arrays"
@@ -23,7 +24,7 @@ def frames_column(name: str, shapes: Shapes, key: str | None) -> str | None:
     if key is None and PIXELS in shapes:
         key = PIXELS
     if key is None:
-        ranks = {one: (one not in colour, "next_" in one.lower(), "/" in one) for one in found}
+        ranks = {one: (one not in colour, is_next(one), "/" in one) for one in found}
         found = [one for one in found if ranks[one] == min(ranks.values())]
         if len(found) > 1:
             fix = (
@@ -32,10 +33,29 @@ def frames_column(name: str, shapes: Shapes, key: str | None) -> str | None:
                 else f"Name one, as in {name}#{found[0]}"
             )
             raise InputError(f"{name} has several cameras: {', '.join(found)}. {fix}")
-    elif key not in found:
+    elif label := full_name(key, found):
+        return label
+    stacks = [column for column, shape in shapes.items() if _is_stack(shape) and column not in found]
+    if stack := full_name(key, stacks) if key else (not found and next(iter(stacks), None)):
+        raise stacked_frames(f"{stack} of {name}")
+    if key is not None:
         columns = ", ".join(f"{column} {shape}" for column, shape in shapes.items())
-        raise InputError(f"{name} has no column {key} of RGB frames. Its columns are: {columns}.")
-    return key or next(iter(found), None)
+        raise InputError(
+            f"{name} has no column {key} of RGB frames or of vectors. Its columns are: {columns}."
+        )
+    return next(iter(found), None)
+
+
+def stacked_frames(name: str) -> InputError:
+    return InputError(
+        f"Each row of {name} holds a stack of frames. Store one frame a row: the newest, or each camera's in "
+        "a column of its own."
+    )
+
+
+def _is_stack(shape: tuple[int, ...]) -> bool:
+    sides = [side for side in shape if side >= _LEAST_SIDE]
+    return len(sides) == 2 and (len(shape) == 4 or (len(shape) == 3 and min(shape) in (4, 6, 9, 12)))
 
 
 def _is_colour(shape: tuple[int, ...]) -> bool:
@@ -62,6 +82,12 @@ class Pixels:
 
     @classmethod
     def like(cls, name: str, sample: np.ndarray) -> Self:
+        if sample.ndim == 4 and len(sample) > 2:
+            # In a stack of grey frames, each channel is the one beside it in the row before.
+            planes = sample if sample.shape[-1] in (3, 4) else np.moveaxis(sample, 1, -1)
+            for stack in (planes, planes[..., ::-1]) * (planes.shape[-1] in (3, 4)):
+                if np.array_equal(stack[1:, ..., :-1], stack[:-1, ..., 1:]) and (stack[1:] != stack[0]).any():
+                    raise stacked_frames(name)
         fractions = sample.dtype.kind == "f" and np.nanmax(sample) <= 1 + _SLACK
         return cls(name, _channels_last(sample).shape[1:], 1 if fractions else 255)
 

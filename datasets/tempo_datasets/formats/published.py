@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import IO
 
 import h5py
-import zstandard
 from tqdm import tqdm
 
 from tempo_datasets.cache import made_once
 from tempo_datasets.dataset import undamaged
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import file_digest
+from tempo_datasets.formats.archives import decompressed
 from tempo_datasets.home import cache_folder
 from tempo_datasets.hub import answering
 
@@ -71,7 +71,7 @@ def _require_room(name: str, packed_gb: float, scratch: Path) -> str:
 
 
 def unpack_kept(archive: Path) -> Path:
-    """For an archive that was fetched by hand."""
+    """For an `.h5.zst` that was fetched by hand."""
     target = cache_folder("datasets") / f"{file_digest(archive)[:32]}.h5"
     with made_once(target) as draft:
         if draft:
@@ -86,9 +86,7 @@ def _unpack(archive: Path, draft: Path) -> None:
         archive.open("rb") as packed,
         tqdm.wrapattr(packed, "read", archive.stat().st_size, desc="unpack", disable=None) as counted,
     ):
-        stream = zstandard.ZstdDecompressor(max_window_size=2**31).stream_reader(
-            counted, read_across_frames=True
-        )
+        stream = decompressed(counted)
         with undamaged(archive):
             source = _hdf5_in(stream) if ".tar" in archive.suffixes else stream
         while True:

@@ -36,6 +36,9 @@ class SwmData(FlatDataset):
         except ImportError as error:
             raise InputError(f"To read {folder}, pip install {_EXTRAS.get(kind, error.name)}.") from error
         super().__init__(str(folder), kind, None)
+        self.unused += tuple(one for one in self._images if one != self._camera)
+        kept = [*folder.glob("*.lance"), *folder.glob("*.npz"), *(folder / one for one in self._images)]
+        self.used_paths = [folder] if folder.suffix == ".lance" else kept
 
     def _open(self, key: str | None) -> Columns:
         from stable_worldmodel.data.format import get_format
@@ -54,6 +57,7 @@ class SwmData(FlatDataset):
                 ]
             )
         columns = {name: whole.get_col_data(name) for name in whole.column_names if name not in images}
+        self._images = images
         self._camera = frames_column(str(self._folder), dict.fromkeys(images, (0, 0, 3)), key)
         if self._camera:
             columns[PIXELS] = _Frames(reader(keys_to_load=[self._camera]), self._camera)

@@ -14,13 +14,14 @@ from tempo_datasets.cache import ArrayCache
 from tempo_datasets.dataset import Dataset, Read, undamaged
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import digest, file_digest, files_in
+from tempo_datasets.formats.playback import open_video
 from tempo_datasets.frames import resize
 from tempo_datasets.source import DATA
 
 SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi")
 SIDE = 224  # frames are averaged down to this as they are decoded, so that a long video fits in memory
 RATE_SLACK = 1.3  # a phone drops frames in poor light
-WHOLE = 0.9  # of its stated length; the sound may go on a little longer
+WHOLE = 0.9  # of its stated length
 
 
 class Videos(Dataset):
@@ -28,7 +29,7 @@ class Videos(Dataset):
 
     def __init__(self, path: Path) -> None:
         found = files_in(path) if path.is_dir() else [path]
-        self._files = [one for one in found if one.suffix.lower() in SUFFIXES]
+        self.used_paths = self._files = [one for one in found if one.suffix.lower() in SUFFIXES]
         counts, rates, sides = zip(
             *map(_measure, tqdm(self._files, "open", unit="video", disable=None, leave=False)), strict=True
         )
@@ -63,6 +64,14 @@ def _reader(file: Path) -> Any:
         raise InputError("To read videos, pip install imageio-ffmpeg.") from error
 
 
+def _last_second(file: Path) -> float:
+    """Of any stream, since the sound may go on after the pictures."""
+    with open_video(file) as video:
+        return max(
+            (float(one.pts * one.time_base) for one in video.demux() if one.pts is not None), default=0
+        )
+
+
 def _measure(file: Path) -> tuple[int, float, int]:
     """Its frames, their rate and their shorter side. Counting decodes the whole, so the answer is kept."""
     kept = ArrayCache("videos", file_digest(file), DATA)
@@ -71,7 +80,8 @@ def _measure(file: Path) -> tuple[int, float, int]:
             from imageio_ffmpeg import count_frames_and_secs
 
             about, (count, seconds) = video.get_meta_data(), count_frames_and_secs(str(file))
-            if seconds < WHOLE * about["duration"] - 2 * seconds / count:
+            least = WHOLE * about["duration"] - 2 * seconds / count
+            if seconds < least and _last_second(file) < least:
                 raise ValueError(f"it ends after {seconds:g} of its {about['duration']:g} seconds")
         kept.put(0, np.array([count, about["fps"], min(about["size"])]))
     count, rate, side = kept[0].tolist()

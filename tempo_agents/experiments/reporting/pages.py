@@ -63,7 +63,7 @@ def write_page(
     page = _TEMPLATES.get_template(PAGE).render(
         **shown, windows=windows, side=SIDE, megabytes=MOST_BYTES // 2**20
     )
-    (folder / PAGE).write_text(page, encoding="utf-8")
+    (folder / PAGE).write_text(page, encoding="utf-8", errors="replace")  # a path may not be UTF-8
 
 
 def write_results_page(results: Results, folder: Path, films: Mapping[Place, Mapping[str, Any]]) -> None:
