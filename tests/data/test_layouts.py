@@ -135,6 +135,10 @@ def assert_whole(data):
     ("columns", "message"),
     [
         ({"ep_len": LENGTHS - 1}, "seem to count steps"),
+        (
+            {"ep_len": LENGTHS, "action": np.where((STEP + EPISODE)[:, None], ACTION, np.nan)},
+            "Episode 0 .* NaN",
+        ),
         ({"ep_idx": EPISODE % 5}, "renumber the episodes"),
         ({"ep_idx": STEP % 2, "step_idx": np.arange(len(STEP)) // 2}, "interleaved"),
         ({"episode_ends": np.tile(LENGTHS[:6].cumsum(), 2)}, "ends before it begins"),

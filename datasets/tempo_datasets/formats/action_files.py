@@ -66,12 +66,15 @@ def _from_csv(file: Path, axes: Sequence[str]) -> Actions:
     if named := _has_names(list(rows.values())):
         del rows[min(rows)]
     header = [name.lstrip("# ").lower() for name in header] if named else list(map(str, range(len(header))))
-    columns = [(name, cells) for name, *cells in zip(header, *rows.values(), strict=True) if any(cells)]
+    every = zip(header, *rows.values(), strict=True)
+    columns = [(name, cells) for name, *cells in every if any(cells) or (cells and name.startswith("action"))]
     if not (table := dict(columns)) or len(table) < len(columns):
         raise InputError(
             f"{file} needs rows of actions, and no two columns of one name. If it has a title, remove it."
         )
     names = [one.lower() for one in axes] or [one for one in table if one.startswith("action")]
+    if not axes and all(map(_NUMBERED_ACTION.fullmatch, names)):
+        names.sort(key=natural)
     bare = not names and all(one.isdigit() for one in table if one)
     names = [one for one in table if one] if bare else names
     if not names or not set(names) <= set(table):

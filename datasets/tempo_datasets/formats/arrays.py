@@ -62,6 +62,8 @@ class NumpyFiles(FlatDataset):
             for file in self._files
         }
         super().__init__(str(path), "NumPy", key, lone)
+        if path.is_file():
+            self.unused += tuple(self._within(one) for one in files_in(self._root) if one.suffix != ".npy")
 
     def _within(self, file: Path) -> str:
         return file.relative_to(self._root).as_posix()

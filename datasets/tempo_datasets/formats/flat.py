@@ -49,7 +49,7 @@ class FlatDataset(Dataset):
                 if label not in (frames, action) and (label not in columns or label in shapes)
             )
             self._state_rate(
-                {one: every_column[one][()] for one in RATE_NAMES if _is_scalar(every_column.get(one))}
+                {one: every_column[one][()].item() for one in RATE_NAMES if _is_scalar(every_column.get(one))}
             )
             if frames and action and self._marks_count_actions(columns[frames], columns[action]):
                 self._starts, self.lengths = self._starts + np.arange(len(self)), self.lengths + 1
@@ -71,12 +71,14 @@ class FlatDataset(Dataset):
                     )
             elif action:
                 actions = np.array(columns[action][:rows], np.float32)
-                if frames and (sign := self._sign_of_late_frames(columns, frames, actions)):
+                if sign := frames and self._sign_of_late_frames(columns, frames, actions):
                     actions[self._starts] = np.nan
-                    self.note(
-                        f"A row's frame is the result of its action ({sign}), so it gets the next row's."
-                    )
                 self._drop_padding(actions, columns[frames] if frames else None)
+                if self._late_actions.any():
+                    self.note(
+                        f"A row's frame is the result of its action ({sign or 'the first is NaN'}), so it "
+                        "gets the next row's."
+                    )
             elif frames and columns[frames].dtype.kind == "f":
                 self._drop_blank_frames(columns[frames])
             require_agreement(name, columns, self._starts, self.lengths)
@@ -182,9 +184,11 @@ class FlatDataset(Dataset):
     def _drop_padding(self, actions: np.ndarray, frames: Any) -> None:
         """An episode ends at the frame after its last action. After a first NaN, actions precede frames."""
         known = np.isfinite(actions.reshape(len(actions), -1)).all(1)
+        # One value that a sensor dropped must not shift an episode's actions.
+        late = int(np.isnan(actions[self._starts]).all())
         for index, (start, length) in enumerate(zip(self._starts, self.lengths.tolist(), strict=True)):
             rows = np.flatnonzero(known[start : start + length])
-            if len(rows) and (rows[0] > 1 or rows[-1] - rows[0] >= len(rows)):
+            if len(rows) and (rows[0] > late or rows[-1] - rows[0] >= len(rows)):
                 raise InputError(
                     f"Episode {index} of {self.name} has NaN actions that are not padding at its end. "
                     "Split the episode there, or fill them in."

@@ -48,8 +48,12 @@ class FlatHdf5(FlatDataset):
         with h5py.File(self.path, "r", rdcc_nbytes=_CHUNK_CACHE_BYTES) as file:
             # ALOHA hands RGB to OpenCV's encoder, which takes it for BGR.
             swapped = bool(file.attrs.get("compress"))
-            found = {path: file.get(path, UNREAD) for path in paths_in(file)}
-            arrays = {path: one for path, one in found.items() if not isinstance(one, h5py.Group)}
+            found = {path: file.get(path) for path in paths_in(file)}
+            arrays = {
+                path: UNREAD if getattr(one, "shape", None) is None else one
+                for path, one in found.items()
+                if not isinstance(one, h5py.Group)
+            }
             yield columns_of(
                 self.name,
                 {path: Encoded(one, swapped) if _holds_images(one) else one for path, one in arrays.items()},

@@ -109,7 +109,9 @@ def _rows_are_steps(columns: Columns, rows: int, each: int) -> bool:
     actions = [columns[one] for one in labelled(columns, ACTION_NAMES)[:1]]
     if actions and len(actions[0].shape) > 2:
         return each <= MOST_STACKED and bool(vectors(*END_NAMES))
-    return each <= MOST_STACKED and bool(vectors(*END_NAMES) or any(one.dtype.kind == "f" for one in actions))
+    return each <= MOST_STACKED and bool(
+        vectors(*END_NAMES) or any(one.dtype.kind == "f" or len(one.shape) == 1 for one in actions)
+    )
 
 
 def _flattened(columns: Columns) -> dict[str, Any]:

@@ -42,7 +42,7 @@ class ZarrData(FlatDataset):
             self.note(
                 f"Some chunks of {listed(in_series(sparse))} are missing, and are read as the fill value. "
                 "Zarr leaves out a chunk that holds nothing else, but so does a broken copy.",
-                warn=any(arrays[one].dtype.kind == "f" or arrays[one].ndim > 1 for one in sparse),
+                warn=True,
             )
 
     def _arrays(self) -> dict[str, Any]:
@@ -65,12 +65,15 @@ class ZarrData(FlatDataset):
             return bool(missing.any())
         rows = np.ix_(*(np.arange(array.shape[one]) // sides[one] for one in range(axes)))
         parts = missing.reshape(*missing.shape[:axes], -1)[rows].reshape(-1, prod(missing.shape[axes:]))
+        firsts = False
         if name in self.sources.values():  # spare rows and padding are never read
             spans = zip(self._starts, self.lengths, strict=True)
             used = np.concatenate([np.arange(start, start + length) for start, length in spans])
+            if roles == [PIXELS]:  # a camera's first frame is often black
+                firsts, parts[self._starts] = parts[self._starts].any(), False
             parts = parts[used[used < len(parts)]]
         if not (lost := parts.all(1)).any() and (roles == [ACTION] or not parts.any()):
-            return bool(parts.any())
+            return bool(parts.any() or firsts)
         if roles == [ACTION]:
             actions = self.actions(range(len(self)))
             usual = (actions == array.fill_value).all(1).sum() > lost.sum()

@@ -70,7 +70,7 @@ def _spans(film: Film, episodes: list[Steps], in_order: bool, fps: float) -> Seq
 def _rows(film: Film, span: range, steps: Steps, fps: float) -> np.ndarray | str:
     if len(span) == (rows := len(steps.seconds)):
         return np.array(span)
-    if len(span) > rows:
+    if len(span) > rows and span.start in film.keys:
         # Rows were dropped, or the camera ran faster. Timestamps must then hit frames, up to the clip's end.
         times = film.seconds[span.start : span.stop] - film.seconds[span.start]
         picks = times.searchsorted(steps.seconds - ON_TIME / fps).clip(max=len(times) - 1)
