@@ -50,5 +50,6 @@ nav:
       - reproducing.md
   - Reference:
       - results.md
+      - appendix.md
       - api.md
       - architecture.md

@@ -5,15 +5,16 @@ import importlib
 import inspect
 import re
 import runpy
+import shlex
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from tempo_agents.cli import COMMANDS
+from tempo_agents.cli import COMMANDS, main
 from tempo_agents.pretrained.names import NAMES, TASKS
 
-from helpers import ROOT, window_of
+from helpers import QUICK_FLAGS, ROOT, window_of
 
 README = ROOT / "README.md"
 PAGES = [README, ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -140,3 +141,10 @@ def test_the_env_of_the_walk_through_is_the_examples():
     registering, _ = blocks(ROOT / "docs/own-env.md", "py")
     code = [line for line in registering.splitlines() if not line.startswith("def ")]
     assert set(code) <= set(text_of(ROOT / "examples/outside_envs.py").splitlines())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["evaluation", "reports", "reproducing"])
+def test_the_first_command_of_a_page_runs(page, in_tmp):
+    _, *words = shlex.split(blocks(ROOT / f"docs/{page}.md", "sh")[0].splitlines()[0], comments=True)
+    assert main([*words, *QUICK_FLAGS, *["--dry-run"] * (page == "reproducing")]) == 0

@@ -1,11 +1,15 @@
 """Discrete actions, ordinary Gymnasium envs, and `tempo make --task`."""
 
+import itertools
+import random
+
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
 
+import tempo_envs
 from tempo_agents import InputError, TempoAgent, evaluate
 from tempo_agents.cli import main
 from tempo_agents.experiments import making
@@ -118,3 +122,19 @@ def test_one_command_takes_an_env_to_an_agent_and_resumes(in_tmp, monkeypatch, c
 )
 def test_make_refuses(flags, message, in_tmp, capsys):
     assert main(["make", *flags]) == 2 and message in capsys.readouterr().err
+
+
+def counting(period):
+    steps = itertools.count()
+    return lambda observation, rng: [next(steps) // period % 2]
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [counting(1), counting(150), lambda observation, rng: [random.random()]],
+    ids=["1", "150", "rng"],
+)
+def test_a_policy_that_would_give_one_seed_two_windows_is_refused(policy):
+    task = tempo_envs.register_task("Pendulum-v1", policy=policy, name=f"Stateful{id(policy)}")
+    with pytest.raises(InputError, match="Keep no state"):
+        gym.make(task, image_size=32).reset(seed=0)

@@ -1,4 +1,4 @@
-"""Writes the tables of figures in the README and docs/results.md from the CSV files in docs/results/.
+"""Writes the tables of figures in the README and the manual from the CSV files in docs/results/.
 
 A table stands between `<!-- table MODEL: CONDITION; CONDITION -->` and `<!-- end -->`, and with no
 conditions it has all of the model's.
@@ -12,12 +12,13 @@ from statistics import mean, stdev
 from typing import NamedTuple
 
 from tempo_agents.experiments.reproduction.paper import lines_of
-from tempo_agents.experiments.statistics import Estimate, paired_difference
+from tempo_agents.experiments.statistics import paired_difference, success_rate
+from tempo_agents.experiments.tables import estimate_columns
 from tempo_agents.pretrained.names import NAMES, TASKS, WEIGHTS
 from tempo_envs.wrappers.catalogue import OURS, PAPERS, PLANAR
 
 DOCS = Path(__file__).parent.parent / "docs"
-PAGES = [DOCS.parent / "README.md", DOCS / "results.md"]
+PAGES = [DOCS.parent / "README.md", DOCS / "results.md", DOCS / "appendix.md"]
 MARKED = re.compile(r"(<!-- table (\S+?)(?:: (.*?))? -->\n).*?(<!-- end -->)", re.DOTALL)
 BEST, CLAMP = "best (ours)", "clamp (ours)"
 GRID_ARMS = {"TEMPO": "TEMPO, `fast`", "best": "`best/`", "adapt": "with `adapt`"}
@@ -29,6 +30,8 @@ def read_rows(path: Path) -> list[Row]:
 
 
 def estimate(row: Row, name: str, sign: str = "") -> str:
+    if not row[f"{name}_low"]:
+        return f"{float(row[name]):{sign}.1f}"
     value, low, high = (float(row[name + part]) for part in ("", "_low", "_high"))
     return f"{value:{sign}.1f} [{low:.1f}, {high:.1f}]"
 
@@ -262,13 +265,10 @@ def compared_cells() -> list[Cell]:
     return found
 
 
-def lead(first: Row, second: Row) -> Estimate:
-    return paired_difference(*([one == "y" for one in row["solved"]] for row in (first, second)))
-
-
-def paired(first: Row, second: Row) -> str:
-    found = lead(first, second)
-    return f"{found.value:+.0f} [{found.low:.0f}, {found.high:.0f}]"
+def harms(first: Row, second: Row) -> bool:
+    """Whether the paired interval of `first` minus `second` lies under 0."""
+    high = paired_difference(*([one == "y" for one in row["solved"]] for row in (first, second))).high
+    return high is not None and high < 0
 
 
 def success(row: Row) -> float:
@@ -294,7 +294,7 @@ def tally_table(_: list[str]) -> str:
             if one.paper
         },
         "`adapt` does no harm that a paired interval shows": {
-            one.name: one.adapted and lead(one.adapted, one.best).high >= 0 for one in shifted
+            one.name: one.adapted and not harms(one.adapted, one.best) for one in shifted
         },
     }
     lines = []
@@ -304,17 +304,23 @@ def tally_table(_: list[str]) -> str:
     return markdown(["check on `best/`", "cells that pass", "cells that fail"], lines)
 
 
-def losses_table(_: list[str]) -> str:
-    """The grid's cells where best/ loses over 10 points, with adapt or without, or is under the paper."""
-    lines = []
-    for name, _shift, clean, best, adapted, paper in compared_cells():
-        lower = min(success(best), success(adapted or best))
-        if lower < max(success(clean) - 10, float(paper or 0)):
-            further = [paired(adapted, clean), paired(adapted, best)] if adapted else ["", ""]
-            loss = "" if best is clean else paired(best, clean)
-            lines.append([name, f"{success(best):.0f}", loss, *further, paper])
-    header = ["cell", "`best/`", "minus clean", "with `adapt`, minus clean", "what `adapt` adds", "the paper"]
-    return markdown(header, lines)
+def pushing_table(_: list[str]) -> str:
+    """best/ at offset 75, on goals that differ in how they were chosen."""
+    grid, far = grid_cells(), "pusht, offset 75"
+    fresh, objects = (grid[one]["clean", "best"] for one in (far, "pushobj, offset 75"))
+    rows = {
+        "the expert's, which influenced the design": arms_by_condition("best")[far][BEST],
+        "the expert's, fresh": with_interval(fresh),
+        "people's, from 20 episodes": arms_by_condition("people")[far][BEST],
+        "PushObj's, with no green T": with_interval(objects),
+    }
+    lines = [[goals, row["windows"], estimate(row, "success")] for goals, row in rows.items()]
+    return markdown(["goals at offset 75", "windows", "`best/`"], lines)
+
+
+def with_interval(cell: Row) -> Row:
+    found = estimate_columns("success", success_rate([one == "y" for one in cell["solved"]]))
+    return cell | {name: str(value) for name, value in found.items()}
 
 
 def table(model: str, conditions: list[str]) -> str:
@@ -329,7 +335,7 @@ def table(model: str, conditions: list[str]) -> str:
         "verdicts": verdicts_table,
         "grid": grid_table,
         "tally": tally_table,
-        "losses": losses_table,
+        "pushing": pushing_table,
     }
     if model in special:
         return special[model](conditions)
@@ -338,7 +344,7 @@ def table(model: str, conditions: list[str]) -> str:
     cells = arms_by_condition(model)
     paper = paper_figures(model)
     lines = []
-    for condition in conditions or sorted(cells, key=reading_order):
+    for condition in conditions or [one for one, _ in whole_conditions(model)]:
         arms, theirs = cells[condition], paper.get(condition)
         floors = [rate(arms[floor]) for floor in ("do-nothing", "random")]
         ours = [estimate(arms[arm], "success") for arm in ("flat", "TEMPO")]

@@ -89,6 +89,8 @@ def _reset(env: gym.Env, index: int, frame_stride: int | None) -> Start:
         "start_adjusted": info["start_adjusted"],
         "subsets": simulator.subsets(window),
     }
+    if window.source_episode is not None:
+        description["source_episode"] = window.source_episode
     return Start(frame, info["goal"], description)
 
 

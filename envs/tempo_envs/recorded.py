@@ -167,6 +167,11 @@ class Recorded(Dataset):
             yield read
 
 
+def source_episode(dataset: Dataset, index: int) -> int:
+    """The recorded episode that one of `dataset` is, or is a chunk of."""
+    return int(dataset._episodes[index] if isinstance(dataset, Recorded) else index)
+
+
 def snapshots(dataset: Dataset, index: int, rows: list[int]) -> list[Snapshot]:
     """Those moments of an episode. Without a seed of ours, the episode's index stands for one."""
     with dataset.reading() as read:

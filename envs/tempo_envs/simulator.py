@@ -37,6 +37,7 @@ class Window:
     start: Snapshot
     goal: Snapshot
     actions: np.ndarray
+    source_episode: int | None = None  # of a file whose episodes may have been cut into chunks
 
 
 class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):

@@ -10,7 +10,7 @@ import numpy as np
 from tempo_datasets import Dataset, InputError, Source, open_dataset
 from tempo_datasets.splits import SPLITS, draw_episode_seed
 from tempo_datasets.windows import draw_starts
-from tempo_envs.recorded import frame_error, of_task, snapshots
+from tempo_envs.recorded import frame_error, of_task, snapshots, source_episode
 from tempo_envs.simulator import Simulator, Snapshot, Window
 
 Draw = Callable[[np.random.Generator], Window | None]
@@ -100,7 +100,8 @@ class WindowSource:
         gap = self._offset // file.frame_stride
         (pick,), (row,) = draw_starts(file.lengths[indices], np.array([gap]), rng)
         start, goal = snapshots(file, indices[pick], [row, row + gap])
-        return Window(start, goal, goal.actions[len(start.actions) :])
+        source = source_episode(file, indices[pick]) if self._simulator.replays_recordings else None
+        return Window(start, goal, goal.actions[len(start.actions) :], source)
 
     def _usable_episodes(self, file: Dataset) -> np.ndarray:
         indices = file.indices(self._split)

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from tempo_agents import InputError, __version__
+from tempo_agents.cli.flags import without_repeats
 from tempo_datasets.errors import require_choice
 from tempo_datasets.files import in_words
 
@@ -120,6 +121,7 @@ def run_command(argv: list[str]) -> None:
     # Imported one at a time, so that no command waits for another's libraries.
     module = importlib.import_module(f"{__name__}.{name}")
     command = module.command_for(flags) if hasattr(module, "command_for") else module.Command
+    flags = without_repeats(command, flags)
     style = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
     parse = partial(tyro.cli, command, args=flags, prog=f"tempo {name}", config=style)
     parsed: Any = parse()

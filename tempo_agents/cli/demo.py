@@ -2,7 +2,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tempo_agents.cli import evaluate
-from tempo_agents.cli.common import Hardware, next_run
+from tempo_agents.cli.common import Hardware, next_run, task_name
+from tempo_agents.pretrained.best import BEST
+from tempo_datasets import InputError
 from tempo_envs.registry import resolve
 
 CROSS_ROOM, CROSS_ROOM_WINDOWS, OTHER_WINDOWS = "tworoom-crossroom", 30, 8
@@ -34,6 +36,10 @@ class Command:
 
     def run(self, command: str) -> None:
         scenario = resolve(self.task)
+        if self.model == "none" or f"best/{task_name(self.task)}" not in BEST:
+            raise InputError(
+                "The demo compares agents on a task that has shipped ones. Use `tempo evaluate`."
+            )
         crosses = scenario == resolve(CROSS_ROOM)
         quality = "light" if scenario.task.slow_frames else "default"
         evaluate.Command(

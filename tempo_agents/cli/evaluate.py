@@ -18,6 +18,7 @@ from tempo_agents.experiments.arms import (
 )
 from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.evaluation import Run, window_indices
+from tempo_agents.experiments.online import MAX_ROUNDS
 from tempo_agents.experiments.results import RESULT_FOLDER
 from tempo_agents.experiments.rollouts import Agent
 from tempo_agents.planning.settings import GuidedSettings, SearchSettings
@@ -25,7 +26,7 @@ from tempo_agents.pretrained.best import BEST
 from tempo_agents.pretrained.names import NAMES
 from tempo_agents.pretrained.sources import has_metric, is_foreign, size_at
 from tempo_datasets import InputError
-from tempo_datasets.errors import require_choice, require_whole
+from tempo_datasets.errors import require_at_most, require_choice, require_whole
 from tempo_datasets.files import require_free
 from tempo_envs.registry import resolve
 
@@ -121,9 +122,8 @@ class Command:
     ) -> None:
         require_whole(1, windows=self.windows, adapt_rounds=self.adapt_rounds)
         if self.adapt_rounds != Command.adapt_rounds and (online_rounds or not self.adapt):
-            raise InputError(
-                "--adapt-rounds needs --adapt. With --learn-online, set --online-rounds instead."
-            )
+            raise InputError("--adapt-rounds needs --adapt, and is not for `tempo shifts --learn-online`.")
+        require_at_most(MAX_ROUNDS, online_rounds=online_rounds, adapt_rounds=self.adapt_rounds)
         require_whole(0, first_window=self.first_window)
         windows = window_indices(range(self.first_window, self.first_window + self.windows))
         require_free(out, self.overwrite, RESULT_FOLDER)

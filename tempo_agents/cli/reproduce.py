@@ -58,7 +58,7 @@ class Command:
         failed = sweep.run(cells)
         figures = list(figures_of(entries, self.store, self.protocol.groups, failed))
         with atomic(out, overwrite=self.overwrite, folder=report.FOLDER) as draft:
-            report.write_report(figures, self.protocol, command, draft, out)
+            report.write_report(figures, self.protocol, command, draft)
         print(report.as_text(figures, self.protocol), end="\n\n")
         list_written(out)
         absences = {"", *(entry.absent for entry in entries)}

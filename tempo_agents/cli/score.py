@@ -7,6 +7,7 @@ from tempo_agents.experiments.offline import METHOD, SCORE_FOLDER, score_offline
 from tempo_agents.experiments.tables import format_table
 from tempo_agents.pretrained.loading import opened_for
 from tempo_datasets.files import atomic, require_free
+from tempo_envs.registry import BUILT_IN
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ class Command:
             self.model, device=self.hardware.device, metric=metric_named(self.metric)
         )
         self.hardware.limit_threads(agent.size)
-        score = score_offline(agent, opened_for(agent.world_model, self.dataset, None), self.windows)
+        task = agent.provenance.get("task")
+        data = opened_for(agent.world_model, self.dataset, task if task in BUILT_IN else None)
+        score = score_offline(agent, data, self.windows)
         with atomic(out, overwrite=self.overwrite, folder=SCORE_FOLDER) as draft:
             write_score(score, draft, command)
         print(format_table(score_table(score)), METHOD, sep="\n", end="\n\n")

@@ -16,7 +16,7 @@ from tempo_agents.planning.settings import GuidedSettings
 from tempo_agents.pretrained.names import NAMES
 from tempo_datasets import InputError
 from tempo_datasets.errors import require_choice, require_whole
-from tempo_datasets.files import atomic, require_free, resumable
+from tempo_datasets.files import atomic, resumable
 from tempo_envs.registry import BUILT_IN, resolve
 from tempo_envs.task import Task, shifts_in
 
@@ -73,7 +73,8 @@ class Command(evaluate.Command):
             raise InputError(f"No task has all of {lacking[0]}. Combine shifts that one task has.")
         tasks = list(filter(_can_run, tasks))
         out = self.out or next_run("shifts")
-        require_free(out, overwrite=False)
+        if out.exists():
+            raise InputError(f"{out} exists. Give another --out.")
         with resumable(out, {"command": command, "version": __version__}) as work:
             for task in tasks:
                 name = task.name.lower()

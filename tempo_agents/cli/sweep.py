@@ -1,5 +1,6 @@
 import shlex
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,13 +10,14 @@ from tempo_agents.cli import run_command
 from tempo_agents.cli.common import RUNS, list_written, next_run
 from tempo_agents.experiments import sweep
 from tempo_agents.experiments.conditions import Condition
+from tempo_agents.experiments.evaluation import window_indices
 from tempo_agents.experiments.reproduction.cells import Cell, Input, still_needed
 from tempo_agents.experiments.reproduction.jobs import Cluster, Sweep
 from tempo_agents.experiments.reproduction.simulators import Missing, why_missing
 from tempo_agents.experiments.tables import format_table
 from tempo_agents.pretrained.names import locate
 from tempo_agents.pretrained.recipes import collection_for, recipe_for
-from tempo_datasets import InputError, open_dataset
+from tempo_datasets import InputError
 from tempo_datasets.errors import require_whole
 from tempo_datasets.files import atomic, folder_digest, require_free
 from tempo_envs.registry import resolve
@@ -69,17 +71,24 @@ class Command:
             raise InputError(f"{name} failed: {why} The same command runs only what is missing.")
         rows = sweep.rows_of(plan, self.store)
         with atomic(out, overwrite=self.overwrite, folder=sweep.FOLDER) as draft:
-            sweep.write_sweep(plan, rows, command, draft, self.store, out)
+            sweep.write_sweep(plan, rows, command, draft, self.store)
         block = sweep.summary(plan, rows)
-        print(block.title, format_table(block.table), block.text, "", sep="\n")
+        print(
+            sweep.winner(plan, rows, self.store),
+            block.title,
+            format_table(block.table),
+            block.text,
+            "",
+            sep="\n",
+        )
         list_written(out)
 
     def _plan(self) -> sweep.Plan:
         if not (self.set and self.seeds) or len({*self.seeds}) < len(self.seeds):
             raise InputError("Give a setting and distinct seeds, as in --set weight=0,0.5,1 --seeds 0 1 2.")
         require_whole(0, seeds=min(self.seeds))
-        require_whole(1, windows=self.windows)
-        combinations, task = sweep.parse_settings(self.set), resolve(self.task).task
+        window_indices(self.windows)
+        combinations, task = sweep.parse_settings(self.set, len(self.seeds)), resolve(self.task).task
         if not (self.dry_run and why_missing(self.task)):  # fail now, not in each cell
             Condition.of(self.task, {"goal_offset": self.offset, "split": self.split})
         plain = self.task if ":" in self.task else task.name.lower()
@@ -87,7 +96,7 @@ class Command:
             "collect", plain, {"task": plain, **asdict(collection_for(task.name))}, {"code": task.source}
         )
         if self.dataset:
-            data = Input(self.dataset, open_dataset(self.dataset).sha256)
+            data = Input.of_data(self.dataset)
         flags = {name: getattr(self, name) for name in ("task", "offset", "windows", "split", "prior")}
         flags |= {"gif_windows": 0, "render_quality": "light" if task.slow_frames else None}
         plan = sweep.Plan(
@@ -98,4 +107,5 @@ class Command:
                 raise InputError("A training setting makes new models, so leave out --model.")
             return plan
         model = self.model or f"lewm/{task.name.lower()}"
-        return replace(plan, model=Input(model, folder_digest(locate(model, "compact"), model)))
+        place = partial(locate, size="compact")
+        return replace(plan, model=Input.watched(model, place, lambda: folder_digest(place(model), model)))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tempo_agents.experiments.results import Results
-from tempo_agents.experiments.statistics import paired_difference, paired_p, success_rate
+from tempo_agents.experiments.statistics import episodes_of, paired_difference, paired_p, success_rate
 from tempo_agents.experiments.tables import estimate_columns, format_estimate, format_table
 from tempo_datasets.errors import InputError, require_choice
 
@@ -21,16 +21,20 @@ def compare(a: Results, b: Results, arms: tuple[str, str] | None = None) -> list
         )
     rows = []
     for first, second in _paired_conditions(a, b):
+        # Of two runs of the same windows, the later one may know more of where they were cut from.
+        known = (episodes_of(_in_order(one)) for one in (first, second))
+        episodes = min(known, key=lambda some: len(set(some)))
         for arm_a, arm_b in pairs:
             ours, theirs = _by_window(first, arm_a), _by_window(second, arm_b)
             rows.append(
                 {
                     "condition": first["label"],
                     "windows": len(ours),
-                    **_side("a", a, arm_a, ours),
-                    **_side("b", b, arm_b, theirs),
-                    **estimate_columns("difference", paired_difference(ours, theirs)),
-                    "p": paired_p(ours, theirs),
+                    **_side("a", a, arm_a, ours, episodes),
+                    **_side("b", b, arm_b, theirs, episodes),
+                    **estimate_columns("difference", paired_difference(ours, theirs, episodes)),
+                    "p": paired_p(ours, theirs, episodes),
+                    "episodes": len(set(episodes)),
                 }
             )
     return rows
@@ -48,21 +52,31 @@ def format_comparison(rows: list[dict[str, Any]]) -> str:
             [
                 *cells,
                 format_estimate(row, "difference", "+"),
-                f"{row['p']:.2g}",
+                "" if row["p"] is None else f"{row['p']:.2g}",
                 row["run_b"] if several else "",
             ]
         )
-    return f"{rows[0]['windows']} paired windows, with 95% intervals and McNemar's p\n{format_table(table)}"
+    windows, episodes = rows[0]["windows"], rows[0]["episodes"]
+    method = (
+        "too few for intervals" if rows[0]["p"] is None else "with 95% intervals and p grouped by episode"
+    )
+    return f"{windows} paired windows of {episodes} episodes, {method}\n{format_table(table)}"
 
 
-def _side(side: str, results: Results, arm: str, successes: list[bool]) -> dict[str, Any]:
+def _side(
+    side: str, results: Results, arm: str, successes: list[bool], episodes: list[int]
+) -> dict[str, Any]:
     about = results.record["arms"].get(arm, {})
     return {
         f"arm_{side}": arm,
         f"model_{side}": about.get("model"),
         f"size_{side}": about.get("size"),
-        **estimate_columns(f"success_{side}", success_rate(successes)),
+        **estimate_columns(f"success_{side}", success_rate(successes, episodes)),
     }
+
+
+def _in_order(condition: dict[str, Any]) -> list[dict[str, Any]]:
+    return sorted(condition["windows"], key=lambda window: window["window"])
 
 
 def _by_window(condition: dict[str, Any], arm: str) -> list[bool]:
@@ -81,7 +95,7 @@ def _paired_conditions(a: Results, b: Results) -> list[tuple[dict[str, Any], dic
         for name, value in first["settings"].items():
             if value != second["settings"].get(name):
                 raise _unlike(f"{name} is {value} in A and {second['settings'].get(name)} in B")
-        windows = [sorted(one["windows"], key=lambda window: window["window"]) for one in (first, second)]
+        windows = [[one | {"source_episode": None} for one in _in_order(run)] for run in (first, second)]
         if windows[0] != windows[1]:
             spans = [f"{len(some)} from {some[0]['window']} to {some[-1]['window']}" for some in windows]
             raise _unlike(f"their windows differ (A has {spans[0]}, and B has {spans[1]})")

@@ -7,6 +7,7 @@ from tempo_agents.experiments.arms import FLAT
 from tempo_agents.experiments.online import ROUND_EPISODES, ROUNDS
 from tempo_agents.experiments.overlap import VERDICTS
 from tempo_agents.experiments.seen import seen_shifts
+from tempo_agents.experiments.statistics import episodes_of
 from tempo_agents.metric import MetricSettings
 from tempo_agents.metric.registry import PAPERS
 from tempo_agents.planning.settings import SearchSettings, Settings
@@ -108,12 +109,9 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
 
 def _of_condition(condition: Record, learned_online: bool) -> Iterator[str]:
     settings, windows = condition["settings"], condition["windows"]
-    if (episodes := len({window["episode_seed"] for window in windows})) < len(windows):
+    if (episodes := len(set(episodes_of(windows)))) < len(windows):
         distinct = len({(window["episode_seed"], window["start_step"]) for window in windows})
-        yield (
-            f"Windows: {distinct} distinct ones of {len(windows)}, from {episodes} episodes. The intervals "
-            "take them as independent, and are too narrow if those counts are far apart."
-        )
+        yield f"Windows: {distinct} distinct ones of {len(windows)}, from {episodes} episodes."
     if data := condition["data"]:
         for arm, verdict in data["trained_on"].items():
             yield f"Windows: from a data set; {arm} {VERDICTS[verdict]}."

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import islice
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ from tempo_agents.experiments.arms import (
 from tempo_agents.experiments.conditions import Condition, told_apart
 from tempo_agents.experiments.departures import list_departures
 from tempo_agents.experiments.floors import DO_NOTHING, FLOORS, RANDOM, DoNothing, UniformRandom
-from tempo_agents.experiments.online import learn_online
+from tempo_agents.experiments.online import MAX_ROUNDS, learn_online
 from tempo_agents.experiments.overlap import overlaps
 from tempo_agents.experiments.recording import Recorder
 from tempo_agents.experiments.reporting.animation import write_gif
@@ -97,9 +98,9 @@ def window_indices(windows: int | Iterable[int]) -> list[int]:
     if not isinstance(windows, Iterable):
         require_whole(1, windows=windows)
         windows = range(windows)
-    indices = windows if isinstance(windows, range) else list(windows)
+    indices = list(islice(windows, MAX_WINDOWS + 1))
     if not 0 < len(indices) <= MAX_WINDOWS:
-        raise InputError(f"windows must number from 1 to {MAX_WINDOWS:,}, got {len(indices):,}.")
+        raise InputError(f"windows must number from 1 to {MAX_WINDOWS:,}.")
     if len(set(indices)) < len(indices) or not all(isinstance(i, Integral) and int(i) >= 0 for i in indices):
         raise InputError("windows must be whole numbers from 0 up, with none given twice.")
     return [int(index) for index in indices]
@@ -124,6 +125,7 @@ class Run:
         require_whole(
             0, online_rounds=self.online_rounds, adapt_rounds=self.adapt_rounds, gif_windows=self.gif_windows
         )
+        require_at_most(MAX_ROUNDS, online_rounds=self.online_rounds, adapt_rounds=self.adapt_rounds)
         if self.num_envs > MAX_ENVS or self.gif_windows > MAX_GIF_WINDOWS:
             raise InputError(
                 f"num_envs can be at most {MAX_ENVS}, and gif_windows at most {MAX_GIF_WINDOWS}."

@@ -15,6 +15,14 @@ WRONG_MODEL, NO_PLAN, FALSE_ARRIVAL, OUT_OF_STEPS = CAUSES = (
     "the cost said it had arrived",
     "out of steps",
 )
+MEANINGS = {
+    WRONG_MODEL: "Under half of the progress that its plans expected came true. Record more varied episodes, "
+    "or plan again sooner.",
+    NO_PLAN: "Even its best plans expected little progress. The cost has a local minimum, or the search is "
+    "too small.",
+    FALSE_ARRIVAL: "Its cost fell to about 0 away from the goal. The latent misses what the task checks.",
+    OUT_OF_STEPS: "It was still getting nearer when the budget ran out.",
+}
 ARRIVED = 0.02  # of the cost of a goal that is kappa steps away
 LEAST_PROMISE = 0.2  # the share of the cost that a whole plan must expect to remove
 KEPT_PROMISE = 0.5

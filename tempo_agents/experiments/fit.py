@@ -15,7 +15,7 @@ from tempo_agents.agent import TempoAgent
 from tempo_agents.board import Board
 from tempo_agents.devices import pick_device
 from tempo_agents.experiments.conditions import Condition
-from tempo_agents.experiments.online import ROUND_EPISODES, ROUNDS, learn_online, loss_logger
+from tempo_agents.experiments.online import MAX_ROUNDS, ROUND_EPISODES, ROUNDS, learn_online, loss_logger
 from tempo_agents.metric import MetricSettings
 from tempo_agents.metric.learner import OFFLINE_STEPS
 from tempo_agents.metric.registry import PAPERS, Choice, require_metric
@@ -29,7 +29,7 @@ from tempo_agents.world_models import WorldModel, verdict
 from tempo_agents.world_models.checkpoints import MODEL_FOLDER
 from tempo_agents.world_models.protocol import FrozenModel, weights_hash
 from tempo_datasets import InputError, Source
-from tempo_datasets.errors import require_whole
+from tempo_datasets.errors import require_at_most, require_whole
 from tempo_datasets.files import PathLike, atomic, copy_folder, require_free, resumable
 from tempo_datasets.source import source_key_of
 from tempo_envs.registry import resolve
@@ -69,6 +69,7 @@ class Schedule:
             decoder_steps=self.decoder_steps or 0,
         )
         require_whole(1, round_episodes=self.round_episodes, kappa=self.kappa, max_gap=self.max_gap)
+        require_at_most(MAX_ROUNDS, online_rounds=self.online_rounds, round_episodes=self.round_episodes)
 
 
 def fit_agent(

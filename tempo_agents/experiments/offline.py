@@ -14,9 +14,10 @@ from tempo_agents.experiments.trained_view import as_trained
 from tempo_datasets import Dataset, InputError
 from tempo_datasets.dataset import ACTION, PIXELS
 from tempo_datasets.errors import require_between
-from tempo_datasets.files import FolderKind, PathLike, read_record, write_json
+from tempo_datasets.files import FolderKind, write_json
 from tempo_datasets.frames import resize
 from tempo_datasets.windows import draw_starts
+from tempo_envs.recorded import source_episode
 
 FORMAT, FORMAT_VERSION, SCORE = "tempo-agents offline score", 1, "score.json"
 SCORE_FOLDER = FolderKind(SCORE, FORMAT, (PAGE,))
@@ -67,10 +68,6 @@ def score_offline(agent: TempoAgent, data: Dataset, windows: int = 100) -> dict[
     }
 
 
-def load_score(folder: PathLike) -> dict[str, Any]:
-    return read_record(Path(folder, SCORE), FORMAT, FORMAT_VERSION)
-
-
 def score_table(score: Mapping[str, Any]) -> list[list[str]]:
     episodes, errors = score["episodes"], score["action_error"]
     figures = {
@@ -118,4 +115,9 @@ def _windows(
             ends.append(resize(pair, side) if side else pair)
             actions.append(read(ACTION, episode, slice(row, row + gap)).reshape(steps, axes))
     starts, goals = np.stack(ends, 1)
-    return starts, goals, np.stack(actions).astype(np.float32), episodes
+    return (
+        starts,
+        goals,
+        np.stack(actions).astype(np.float32),
+        [source_episode(data, one) for one in episodes],
+    )

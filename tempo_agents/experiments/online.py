@@ -12,12 +12,12 @@ from tempo_agents.agent import TempoAgent
 from tempo_agents.board import Board
 from tempo_agents.experiments.rollouts import roll_out
 from tempo_agents.progress import load_progress, save_progress
-from tempo_datasets.errors import require_whole
+from tempo_datasets.errors import require_at_most, require_whole
 from tempo_envs.batch import EnvBatch
 from tempo_envs.registry import resolve
 
 logger = logging.getLogger(__name__)
-ROUNDS, ROUND_EPISODES = 8, 50
+ROUNDS, ROUND_EPISODES, MAX_ROUNDS = 8, 50, 1000
 LOG_EVERY = 25
 
 
@@ -39,6 +39,7 @@ def learn_online(
     and without `prior`, so does the action prior.
     """
     require_whole(0, rounds=rounds)
+    require_at_most(MAX_ROUNDS, rounds=rounds)
     require_whole(1, episodes=episodes)
     learner = agent.learner
     successes: list[float] = []

@@ -57,7 +57,9 @@ class Recorder:
                 outcomes = outcomes_of(agent, agent.decisions[env], latents)
                 rollout["failure"] = None if rollout["success"] else cause_of(agent, outcomes)
                 if outcomes:
-                    rollout["film"] |= self._plans(agent, env, outcomes[:: -(-len(outcomes) // MOST_PLANS)])
+                    picks = np.linspace(0, len(outcomes) - 1, min(len(outcomes), MOST_PLANS)).round()
+                    rollout["film"] |= self._plans(agent, env, [outcomes[int(one)] for one in picks])
+                    rollout["film"]["plans_made"] = len(agent.decisions[env])
 
     def _plans(self, agent: TempoAgent, env: int, outcomes: Sequence[Outcome]) -> dict[str, Any]:
         """Rows of pictures: where each plan really ended, the batch's nearest frame, and the decoded one."""

@@ -11,7 +11,7 @@ from tempo_agents.experiments.arms import FLAT, TEMPO
 from tempo_agents.experiments.failures import CAUSES
 from tempo_agents.experiments.floors import FLOORS, RANDOM
 from tempo_agents.experiments.seen import seen_shifts
-from tempo_agents.experiments.statistics import paired_difference, paired_p, success_rate
+from tempo_agents.experiments.statistics import episodes_of, paired_difference, paired_p, success_rate
 from tempo_agents.experiments.tables import estimate_columns, format_estimate, format_table
 from tempo_agents.world_models.verdict import problems
 from tempo_datasets.errors import InputError
@@ -43,7 +43,7 @@ class Results:
     """The outcomes of an evaluation. `record` is what `results.json` holds. Printing gives the table."""
 
     record: dict[str, Any]
-    LEGEND: ClassVar = "Brackets and bands are 95% intervals, and differences are paired."
+    LEGEND: ClassVar = "Brackets and bands are 95% intervals, grouped by episode, and differences are paired."
 
     @classmethod
     def load(cls, path: PathLike) -> "Results":
@@ -84,7 +84,7 @@ class Results:
 
     def _row(self, condition: dict[str, Any], arm: str) -> dict[str, Any]:
         outcomes, windows, baseline = condition["outcomes"], condition["windows"], self.record["baseline"]
-        success = outcomes[arm]["success"]
+        success, episodes = outcomes[arm]["success"], episodes_of(windows)
         steps = [count for count, reached in zip(outcomes[arm]["steps"], success, strict=True) if reached]
         about = self.record["arms"].get(arm, {})
         row = {
@@ -93,7 +93,7 @@ class Results:
             "model": about.get("model"),
             "size": about.get("size"),
             "windows": len(windows),
-            **estimate_columns("success", success_rate(success)),
+            **estimate_columns("success", success_rate(success, episodes)),
             "median_steps": statistics.median(steps) if steps else None,
             "solved_at_start": 100 * sum(window["solved_at_start"] for window in windows) / len(windows),
             "starts_adjusted": sum(window["start_adjusted"] for window in windows),
@@ -102,20 +102,21 @@ class Results:
         for name, other in (("vs_baseline", baseline), ("vs_random", RANDOM), ("vs_tempo", TEMPO)):
             skipped = arm in (*FLOORS, other) or other not in outcomes or (name, arm) == ("vs_tempo", FLAT)
             compared = None if skipped else outcomes[other]["success"]
-            row |= estimate_columns(name, compared and paired_difference(success, compared))
-            row[f"{name}_p"] = compared and paired_p(success, compared)
+            row |= estimate_columns(name, compared and paired_difference(success, compared, episodes))
+            row[f"{name}_p"] = compared and paired_p(success, compared, episodes)
         outcome, clean = outcomes[arm], self._clean(condition)
         errors = [one for one in outcome.get("final_error", ()) if one is not None]
         at_end = outcome.get("success_at_end")
         return {
             **row,
             "severity": condition["settings"]["severity"],
-            **estimate_columns("success_at_end", at_end and success_rate(at_end)),
+            **estimate_columns("success_at_end", at_end and success_rate(at_end, episodes)),
             "median_final_error": statistics.median(errors) if errors else None,
             **estimate_columns(
-                "vs_clean", paired_difference(success, clean[arm]["success"]) if clean else None
+                "vs_clean", paired_difference(success, clean[arm]["success"], episodes) if clean else None
             ),
             "seen": "+".join(seen_shifts(about, condition["settings"])) or None,
+            "episodes": len(set(episodes)),
         }
 
     def _clean(self, part: dict[str, Any]) -> dict[str, Any] | None:
@@ -141,7 +142,7 @@ class Results:
             ) > HIGH_FLOOR:
                 found.append(
                     f"A floor solves {floor:.0f}% of {condition['label']}, so these windows say little. "
-                    "Raise --offset, or add --skip-solved True."
+                    "Take further goals, or no solved starts: `tempo evaluate --offset N --skip-solved True`."
                 )
             for arm, about in self.record["arms"].items():
                 history, model = about.get("provenance", {}), about.get("model") or arm
@@ -157,6 +158,9 @@ class Results:
             rows = [self._row(condition, arm) for arm in condition["outcomes"]]
             first = rows[0]
             title = f"{first['condition']}: {first['windows']} windows"
+            if first["episodes"] < first["windows"]:
+                title += f" of {first['episodes']} episode{'s' * (first['episodes'] > 1)}"
+                title += " (too few for intervals)" * (first["success_low"] is None)
             title += f", {first['solved_at_start']:.1f}% solved at the start"
             if first["starts_adjusted"]:
                 title += f", {first['starts_adjusted']} starts moved to fit the shift"

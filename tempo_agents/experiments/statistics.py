@@ -5,12 +5,12 @@ window has an episode of its own, these are Wilson's interval, Newcombe's paired
 """
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special, stats
 
 LEAST_EPISODES = 5  # for an interval, where windows share them
 Episodes = Sequence[int] | np.ndarray | None  # each window's; None gives each its own
@@ -25,6 +25,11 @@ class Estimate(NamedTuple):
     high: float | None = None
 
 
+def episodes_of(windows: Sequence[Mapping[str, Any]]) -> list[int]:
+    """For windows as a result records them."""
+    return [one.get("source_episode", one["episode_seed"]) for one in windows]
+
+
 def success_rate(successes: ArrayLike, episodes: Episodes = None) -> Estimate:
     """With Wilson's interval for the effective number of trials. A success may be any share from 0 to 1."""
     sums, sizes = _by_episode(successes, episodes)
@@ -35,15 +40,17 @@ def success_rate(successes: ArrayLike, episodes: Episodes = None) -> Estimate:
 
 
 def paired_difference(first: ArrayLike, second: ArrayLike, episodes: Episodes = None) -> Estimate:
-    """`first` minus `second`, on the same windows."""
+    """`first` minus `second`, on the same windows. Either may be shares, as means over seeds are."""
     sums, sizes = _by_episode(np.subtract(first, second, dtype=float), episodes)
     value = float(100 * sums.sum() / sizes.sum())
     if _too_few(sizes):
         return Estimate(value)
-    if sizes.max() == 1:
+    if sizes.max() == 1 and np.isin(np.array([first, second]), (0, 1)).all():
         below, above = _newcombe(np.asarray(first, float), np.asarray(second, float))
         return Estimate(value, value - below, value + above)
-    low, high = 100 * np.clip(_difference(sums, sizes).interval(0.95), -1, 1)
+    freedom, middle, error = _difference(sums, sizes)
+    reach = special.stdtrit(freedom, 0.975) * error
+    low, high = 100 * np.clip([middle - reach, middle + reach], -1, 1)
     return Estimate(value, min(float(low), value), max(float(high), value))
 
 
@@ -53,8 +60,8 @@ def paired_p(first: ArrayLike, second: ArrayLike, episodes: Episodes = None) -> 
     if _too_few(sizes):
         return None
     if sizes.max() > 1:
-        difference = _difference(sums, sizes)
-        return 2 * float(min(difference.cdf(0), difference.sf(0)))
+        freedom, middle, error = _difference(sums, sizes)
+        return 2 * float(special.stdtr(freedom, -abs(middle) / error))
     wins, differing = int((sums > 0).sum()), np.count_nonzero(sums)
     return float(stats.binomtest(wins, int(differing)).pvalue) if differing else 1.0
 
@@ -65,7 +72,7 @@ def positive_mean(values: ArrayLike, episodes: Episodes = None) -> Estimate:
     mean = float(sums.sum() / sizes.sum())
     if len(sizes) < LEAST_EPISODES or mean <= 0:
         return Estimate(mean)
-    factor = math.exp(stats.t.ppf(0.975, _freedom(sizes)) * _jackknife(sums, sizes) / mean)
+    factor = math.exp(special.stdtrit(_freedom(sizes), 0.975) * _jackknife(sums, sizes) / mean)
     return Estimate(mean, mean / factor, mean * factor)
 
 
@@ -111,11 +118,11 @@ def _effective_trials(sums: np.ndarray, sizes: np.ndarray) -> float:
     return float(min(_kish(sizes) / between, sizes.sum()))
 
 
-def _difference(sums: np.ndarray, sizes: np.ndarray) -> "stats.rv_continuous":
-    """Student's distribution for a mean difference. For the same reason, each arm is imagined to win one."""
+def _difference(sums: np.ndarray, sizes: np.ndarray) -> tuple[float, float, float]:
+    """Degrees of freedom, middle and error. For the same reason, each arm is imagined to win one episode."""
     size = sizes.mean()
     sums, sizes = np.append(sums, [size, -size]), np.append(sizes, [size, size])
-    return stats.t(_freedom(sizes), sums.sum() / sizes.sum(), _jackknife(sums, sizes))
+    return _freedom(sizes), sums.sum() / sizes.sum(), _jackknife(sums, sizes)
 
 
 def _wilson(rate: float, trials: float) -> tuple[float, float]:

@@ -1,7 +1,9 @@
 """A sweep: one setting's values, each under several seeds, as cells and then as one table and one plot."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,10 +15,12 @@ from matplotlib.figure import Figure
 from tempo_agents.experiments.arms import FLAT, TEMPO
 from tempo_agents.experiments.fit import Schedule
 from tempo_agents.experiments.floors import RANDOM
-from tempo_agents.experiments.reporting.pages import PAGE, Block, link_to, write_page
+from tempo_agents.experiments.reporting.pages import COPIED, PAGE, Block, copy_report, write_page
+from tempo_agents.experiments.reporting.wording import TERMS, ahead
 from tempo_agents.experiments.reproduction.cells import Cell, Input
 from tempo_agents.experiments.results import Results
-from tempo_agents.experiments.tables import write_csv
+from tempo_agents.experiments.statistics import episodes_of, paired_difference, success_rate
+from tempo_agents.experiments.tables import estimate_columns, format_estimate, write_csv
 from tempo_agents.metric import MetricSettings
 from tempo_agents.metric.registry import PAPERS, require_metric
 from tempo_agents.planning.settings import GuidedSettings, SearchSettings
@@ -27,7 +31,7 @@ from tempo_datasets.source import source_key_of
 from tempo_envs.registry import import_package
 
 FORMAT, FORMAT_VERSION, RECORD = "tempo-agents sweep", 1, "sweep.json"
-FOLDER = FolderKind(RECORD, FORMAT, (PAGE, "sweep.csv", "sweep.png"))
+FOLDER = FolderKind(RECORD, FORMAT, (PAGE, "sweep.csv", "sweep.png", *COPIED))
 MOST_CELLS = 1000
 # The commands in the order that they run, each with its settings and what its seed changes.
 KINDS: dict[str, tuple[Any, ...]] = {
@@ -44,8 +48,14 @@ CEM_SETTINGS = ("samples", "iterations", "elites", "execute", "clip", "preset")
 Values = dict[str, Any]
 
 
-def parse_settings(texts: Sequence[str]) -> list[Values]:
+def parse_settings(texts: Sequence[str], seeds: int = 1) -> list[Values]:
     """Every combination of `name=a,b,c` texts. A bad name or value is refused here, before any cell runs."""
+    if (
+        runs := seeds * math.prod(len(set(text.partition("=")[2].split(","))) for text in texts)
+    ) > MOST_CELLS:
+        raise InputError(
+            f"A sweep can have at most {MOST_CELLS} runs, got {runs:,}. Give fewer values or seeds."
+        )
     lists: dict[str, list[Any]] = {}
     for text in texts:
         name, _, values = text.partition("=")
@@ -68,6 +78,7 @@ def own_code(values: Values) -> str | None:
     return source_key_of(import_package(package).__name__) if colon else None
 
 
+@cache
 def _kind_of(name: str) -> tuple[str, Any]:
     """The command that takes a setting, and its dataclass."""
     known = {
@@ -109,8 +120,6 @@ class Plan:
         if idle := [name for name in self.combinations[0] if name in unread]:
             fix = "Leave out" if self.flags["prior"] else "Add"
             raise InputError(f"{idle[0]} would have no effect on this search. {fix} --prior.")
-        if len(self.combinations) * len(self.seeds) > MOST_CELLS:
-            raise InputError(f"A sweep can have at most {MOST_CELLS} runs. Give fewer values or seeds.")
 
     @property
     def first(self) -> str:
@@ -151,44 +160,70 @@ class Plan:
 
 
 def rows_of(plan: Plan, store: Path) -> list[dict[str, Any]]:
-    """For each combination, the mean success and its standard error over the seeds."""
+    """For each combination, the mean success, its interval over episodes and its error over seeds."""
     rows = []
     for values in plan.combinations:
-        folders = [plan.cell(values, seed).path(store) for seed in plan.seeds]
-        outcomes = [Results.load(folder).conditions[0]["outcomes"] for folder in folders]
-        rates, floors = (
-            100 * np.mean([one[arm]["success"] for one in outcomes], axis=1) for arm in (plan.arm, RANDOM)
-        )
-        error = float(rates.std(ddof=1) / len(rates) ** 0.5) if len(rates) > 1 else None
-        figures = {"mean": float(rates.mean()), "standard_error": error, "random": float(floors.mean())}
+        cells = [plan.cell(values, seed).name for seed in plan.seeds]
+        solved, floor, episodes = _outcomes(plan, cells, store)
+        rates = 100 * solved.mean(1)
         rows.append(
             {
                 **values,
-                **figures,
+                **estimate_columns("mean", success_rate(solved.mean(0), episodes)),
+                "standard_error": float(rates.std(ddof=1) / len(rates) ** 0.5) if len(rates) > 1 else None,
+                "random": 100 * float(floor.mean()),
                 "each_seed": [f"{rate:.1f}" for rate in rates],
-                "cells": [one.name for one in folders],
+                "cells": cells,
             }
         )
     return rows
 
 
-def summary(plan: Plan, rows: Sequence[Mapping[str, Any]]) -> Block:
-    names = list(plan.combinations[0])
-    table = [[*names, "success %", "standard error", "each seed", "random"]]
+def _outcomes(plan: Plan, cells: Sequence[str], store: Path) -> tuple[np.ndarray, np.ndarray, list[int]]:
+    """The arm's and the random floor's, `(seeds, windows)`, and each window's episode."""
+    runs = [Results.load(store / cell).conditions[0] for cell in cells]
+    solved, floor = (
+        np.array([one["outcomes"][arm]["success"] for one in runs]) for arm in (plan.arm, RANDOM)
+    )
+    return solved, floor, episodes_of(runs[0]["windows"])
+
+
+def winner(plan: Plan, rows: Sequence[Mapping[str, Any]], store: Path) -> str:
+    best, *others = sorted(rows, key=lambda row: -row["mean"])
+    first, *rest = (
+        ", ".join(f"{name}={row[name]}" for name in plan.combinations[0]) for row in (best, *others)
+    )
+    if not others:
+        return f"{first} reached {best['mean']:.1f}% of the goals."
+    (ours, _, episodes), (theirs, *_) = (_outcomes(plan, row["cells"], store) for row in (best, others[0]))
+    if ours.sum() == theirs.sum():
+        return f"{first} and {rest[0]} tied for the best, with {best['mean']:.1f}% of the goals reached."
+    lead = paired_difference(ours.mean(0), theirs.mean(0), episodes)
+    return f"{first} did best, with {best['mean']:.1f}% of the goals reached: {ahead(lead, rest[0])}"
+
+
+def table_of(rows: Sequence[Mapping[str, Any]]) -> list[list[str]]:
+    """From the rows of any `sweep.json`."""
+    names = list(rows[0])[: list(rows[0]).index("mean")]
+    table = [[*names, "success %", "standard error over seeds", "each seed", "random"]]
     for row in rows:
         error = "" if row["standard_error"] is None else f"{row['standard_error']:.1f}"
-        figures = [f"{row['mean']:.1f}", error, " ".join(row["each_seed"]), f"{row['random']:.1f}"]
+        figures = [format_estimate(row, "mean"), error, " ".join(row["each_seed"]), f"{row['random']:.1f}"]
         table.append([*(str(row[name]) for name in names), *figures])
-    text = f"The seeds {', '.join(map(str, plan.seeds))} are {SEEDS[plan.first]}. All run the same windows."
+    return table
+
+
+def summary(plan: Plan, rows: Sequence[Mapping[str, Any]]) -> Block:
+    text = (
+        f"The seeds {', '.join(map(str, plan.seeds))} are {SEEDS[plan.first]}. All run the same windows, and "
+        "the 95% intervals are over the draw of those. The search's other settings are the defaults."
+    )
     title = f"{plan.arm} on {plan.flags['task']}: {plan.flags['windows']} {plan.flags['split']} windows"
-    return Block(title, table, "sweep.png", text)
+    return Block(title, table_of(rows), "sweep.png", text)
 
 
 @rc_context({"text.parse_math": False})
-def write_sweep(
-    plan: Plan, rows: list[dict[str, Any]], command: str, folder: Path, store: Path, out: Path
-) -> None:
-    """Fill `folder`, a draft that will become `out`."""
+def write_sweep(plan: Plan, rows: list[dict[str, Any]], command: str, folder: Path, store: Path) -> None:
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "command": command}
     write_json(folder / RECORD, {**header, "seeds": list(plan.seeds), "seed_of": plan.first, "rows": rows})
     write_csv(folder / "sweep.csv", rows)
@@ -196,19 +231,16 @@ def write_sweep(
     labels = [", ".join(str(row[name]) for name in names) for row in rows]
     figure = Figure(figsize=(max(5.5, 0.7 * len(rows)), 3.6), layout="constrained")
     axes = figure.add_subplot(xlabel=", ".join(names), ylabel="success %", ylim=(-2, 102))
-    errors = [row["standard_error"] or 0 for row in rows]
-    axes.errorbar(
-        labels, [row["mean"] for row in rows], errors, fmt="o-", capsize=3, label="mean and standard error"
-    )
+    mean, low, high = (np.array([row[f"mean{end}"] for row in rows], float) for end in ("", "_low", "_high"))
+    axes.errorbar(labels, mean, [mean - low, high - mean], fmt="o-", capsize=3, label="mean and 95% interval")
     axes.plot(labels, [row["random"] for row in rows], "--", color="0.4", label=RANDOM)
     axes.set_title(block.title, fontsize=10)
     axes.legend(frameon=False)
     figure.savefig(folder / "sweep.png", dpi=120)
     links = [
-        (f"{label}, seed {seed}", link_to(store / cell, out))
+        (f"{label}, seed {seed}", copy_report(store / cell, folder))
         for label, row in zip(labels, rows, strict=True)
         for seed, cell in zip(plan.seeds, row["cells"], strict=True)
     ]
-    write_page(
-        folder, f"Sweep of {', '.join(names)}", command, [block, Block("Each run's report", links=links)]
-    )
+    blocks = [block, Block("Each run's report", links=links), Block("Terms", terms=TERMS)]
+    write_page(folder, f"Sweep of {', '.join(names)}", command, blocks, answer=[winner(plan, rows, store)])

@@ -1,7 +1,7 @@
 """Rows of figures as text and as CSV."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,11 @@ def estimate_columns(name: str, estimate: Estimate | None) -> dict[str, float | 
     return dict(zip((name, f"{name}_low", f"{name}_high"), estimate or (None,) * 3, strict=True))
 
 
-def format_estimate(row: dict[str, Any], name: str, sign: str = "") -> str:
+def format_estimate(row: Mapping[str, Any], name: str, sign: str = "") -> str:
     if row[name] is None:
         return ""
+    if row.get(f"{name}_low") is None:
+        return f"{row[name]:{sign}.1f}"
     return "{:{s}.1f} [{:{s}.1f}, {:{s}.1f}]".format(
         row[name], row[f"{name}_low"], row[f"{name}_high"], s=sign
     )

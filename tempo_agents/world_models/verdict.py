@@ -15,7 +15,7 @@ FRAMES, LARGE_MODEL_FRAMES, MOST_CLIPS = 2000, 300, 512
 COLLAPSED_SPREAD = 0.05  # our objectives pull each latent axis to a spread of 1
 LEAST_RANK_CORRELATION, MOST_DECODER_ERROR, RIDGE = 0.3, 0.5, 1e-3
 Verdict = Mapping[str, Any]
-ROUGH = " Its pictures are rough: raise --decoder-steps, unless the latent itself leaves that much out."
+ROUGH = " Its pictures are rough: raise `tempo fit --decoder-steps`, unless the latent leaves that much out."
 
 
 class Sample(NamedTuple):
@@ -61,18 +61,19 @@ def problems(verdict: Verdict) -> list[str]:
     if verdict.get("spread", 1) < COLLAPSED_SPREAD and verdict.get("unit_spread"):
         found.append(
             f"The latent has collapsed: its spread is {verdict['spread']:.2g}, and should be near 1. "
-            "Check that the frames differ, lower the learning rate, or raise --sigreg-weight."
+            "Check that the frames differ, lower the learning rate, or raise `tempo train --sigreg-weight`."
         )
     if "prediction_error" in verdict and verdict["prediction_error"] >= verdict["still_error"]:
         found.append(
             "The model predicts no better than 'nothing moves'. Check that each action follows its frame, "
-            "then train for longer, on more episodes, or with --objective lewm-idm."
+            "then train for longer, on more episodes, or with `tempo train --objective lewm-idm`."
         )
     if "rank_correlation" in verdict and (verdict["rank_correlation"] or 0) < LEAST_RANK_CORRELATION:
         found.append(
             "The distance hardly tells near from far: "
             f"its rank correlation is {verdict['rank_correlation'] or 0:.2f}. "
-            "Raise --offline-steps, record episodes that travel further, or lower --kappa and --max-gap."
+            "Record episodes that travel further, raise `tempo fit --offline-steps`, "
+            "or lower `tempo fit --kappa --max-gap`."
         )
     return found
 

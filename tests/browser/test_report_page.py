@@ -6,8 +6,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tempo_agents import TempoAgent, evaluate
+from tempo_agents.cli import main
+from tempo_agents.experiments.failures import CAUSES
 
-from helpers import QUICK
+from helpers import QUICK, QUICK_FLAGS
 
 pytestmark = pytest.mark.slow
 NAME = "</script><img src=x onerror=alert(1)> & {{ 7 * 7 }}"
@@ -64,3 +66,68 @@ def test_a_click_plays_a_failure_with_its_cause_its_plans_and_its_replay(page, r
     expect(page.locator("#step")).not_to_have_text("step 0")
     assert page.locator("#plans tr").count() == 7 and page.locator("#goal").is_visible()
     assert page.evaluate("player.getBoundingClientRect().right <= innerWidth")
+
+
+def test_it_opens_with_the_winner_and_explains_its_terms_and_causes(page):
+    expect(page.locator("h1 + .answer")).to_contain_text("of 10 goals reached")
+    assert {"window", "flat", "vs", *CAUSES} <= set(page.locator("dt").all_inner_texts())
+
+
+def test_a_scrolled_table_keeps_its_first_column(page):
+    first = page.locator("td").first
+    before = first.bounding_box()["x"]
+    page.evaluate("document.querySelector('.scroll').scrollLeft = 300")
+    assert first.bounding_box()["x"] == before
+
+
+def test_the_player_pauses_and_copies_its_command(page):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.locator("#grid td:nth-child(4) .missed").first.click()
+    page.click("#pause")
+    step = page.inner_text("#step")
+    page.wait_for_timeout(500)
+    assert page.inner_text("#step") == step
+    page.click("#pause")
+    expect(page.locator("#step")).not_to_have_text(step)
+    page.click("#copy")
+    expect(page.locator("#copy")).to_have_text("Copied")
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert copied == page.inner_text("#replay") and "explain=True" in copied
+
+
+@pytest.fixture(scope="module")
+def shifted(tmp_path_factory):
+    """Two conditions, with episodes of 15 plans."""
+    out = tmp_path_factory.mktemp("report") / "shifts"
+    flags = "--shift door_moved --windows 2 --budget 75 --execute 1 --hold --explain --image-size 32"
+    assert main(["shifts", *flags.split(), "--skip", "flat", *QUICK_FLAGS, "--out", str(out)]) == 0
+    return (out / "report.html").as_uri()
+
+
+def test_after_back_the_menus_name_what_the_grid_shows(page, shifted):
+    page.goto(shifted)
+    page.select_option("#condition", index=1)
+    page.locator("a img").first.click()
+    page.go_back()
+    page.locator("#grid td:last-child button").first.click()
+    assert ("door_moved" in page.input_value("#condition")) == ("door_moved" in page.inner_text("#replay"))
+
+
+def test_the_table_of_plans_has_the_last_one_and_says_what_it_leaves_out(page, shifted):
+    page.goto(shifted)
+    page.locator("#grid td:last-child button").first.click()
+    expect(page.locator("#plans-note")).to_contain_text("12 of its 15 plans")
+    expect(page.locator("#plans tr:first-child td").last).to_have_text("70")
+
+
+def test_the_links_of_a_moved_sweep_lead_to_its_episodes(page, in_tmp):
+    assert (
+        main(["sweep", "--set", "iterations=1", "--seeds", "0", "--windows", "1", "--where", "inline"]) == 0
+    )
+    shutil.move("runs/sweep", "moved")
+    shutil.rmtree("runs")
+    page.goto((in_tmp / "moved/report.html").as_uri())
+    page.locator("li a").click()
+    page.locator("#grid td:last-child button").first.click()
+    page.wait_for_load_state("networkidle")
+    assert page.locator("#goal").is_visible()

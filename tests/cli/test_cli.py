@@ -33,11 +33,13 @@ def run_script(name, flags, monkeypatch):
     return stop.value.code
 
 
-def test_every_command_has_a_script_with_help(monkeypatch, capsys):
+def test_every_command_and_script_has_help(monkeypatch, capsys):
     for script in (ROOT / "scripts").glob("*.py"):
         assert run_script(script.name, ["--help"], monkeypatch) == 0
-    printed = capsys.readouterr().out
-    assert all(f"tempo {command}" in printed for command in COMMANDS)
+    for command in COMMANDS:
+        with pytest.raises(SystemExit, match="0"):
+            main([command, "--help"])
+        assert f"tempo {command}" in capsys.readouterr().out
 
 
 def test_collect_train_fit_evaluate_compare(capsys, in_tmp):

@@ -104,6 +104,10 @@ def test_reacher_moves_and_looks_as_in_stable_worldmodel_with_either_arm(tmp_pat
     assert np.abs(theirs["state1000"] - theirs["state1500"]).max() > 0.05
 
 
+def test_reachers_floor_is_lit_as_in_the_shipped_agents_frames_on_every_version():
+    assert first_frame("Reacher")[60, 184:212:12, 2] == pytest.approx([141, 137, 136], abs=1)
+
+
 def test_reachers_floor_is_a_checker_on_every_version_unless_the_stock_one_is_asked_for():
     def has_squares(task):
         left, right = first_frame(task)[200, [104, 120], 2].astype(int)

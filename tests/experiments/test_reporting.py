@@ -1,20 +1,26 @@
 import json
 import re
 import shlex
+import shutil
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
 from PIL import Image
 
 from tempo_agents import TempoAgent, evaluate
-from tempo_agents.cli import main
+from tempo_agents.cli import main, run_command
 from tempo_agents.experiments import failures
 from tempo_agents.experiments.recording import SIDE
 from tempo_agents.experiments.reporting import films
+from tempo_agents.experiments.reporting.pages import replay_of
 from tempo_agents.experiments.reporting.reports import styles_of
+from tempo_agents.experiments.reporting.wording import winners
 from tempo_agents.experiments.results import Results
 
 from helpers import QUICK, QUICK_FLAGS, starts
@@ -165,11 +171,63 @@ def test_a_sweep_of_the_planner_pools_its_seeds_and_runs_nothing_twice(capsys):
         assert [(one["iterations"], one["seed"]) for one in settings] == [(iterations, 0), (iterations, 1)]
         low, high = sorted(run.rows()[2]["success"] for run in runs)
         assert (row["mean"], row["standard_error"]) == pytest.approx(((low + high) / 2, (high - low) / 2))
-    links = re.findall(r'href="(.*?)"', Path("runs/sweep/report.html").read_text())
-    assert len(links) == 5 and all(Path("runs/sweep", link).exists() for link in links)
+        assert row["mean_low"] <= row["mean"] <= row["mean_high"] > row["mean_low"] + 50  # of three episodes
+    links = re.findall(
+        r'href="(.*?)"', (shutil.copytree("runs/sweep", Path("copy")) / "report.html").read_text()
+    )
+    assert len(links) == 5 and all(Path("copy", link).exists() for link in links)
+    assert main([*flags, "--out", "copy", "--overwrite"]) == 0
     assert main([*flags, "--dry-run"]) == 0 and "0 cells to run" in capsys.readouterr().out
     assert main(["compare", *(f"runs/cells/{cell}" for row in rows for cell in row["cells"])]) == 0
     assert capsys.readouterr().out.count("runs/cells/") == 3
+
+
+def test_a_sweep_stops_if_its_model_is_replaced(agent, monkeypatch, capsys):
+    def run_and_replace(argv):
+        run_command(argv)
+        agent.with_settings(seed=1).save_pretrained("agent", overwrite=True)
+
+    agent.save_pretrained("agent")
+    monkeypatch.setattr("tempo_agents.cli.sweep.run_command", run_and_replace)
+    assert (
+        main(["sweep", "--set", "iterations=1", "--windows", "1", "--model", "agent", "--where", "inline"])
+        == 2
+    )
+    assert "agent has changed" in capsys.readouterr().err and not list(Path().glob("runs/cells/evaluate*"))
+
+
+def test_a_replay_in_python_keeps_every_option_that_changes_the_episode():
+    options = {"hold": True, "explain": True, "online_rounds": 2, "adapt_rounds": 3}
+    results = evaluate({}, "tworoom-blur", windows=1, budget=1, image_size=32, **options)
+    line = "0".join(replay_of(results.record, results.conditions[0]))
+    again = eval(line, {"evaluate": evaluate, "arms": {}})
+    assert options.items() <= again.record.items() and again.conditions == results.conditions
+
+
+@pytest.mark.parametrize(
+    ("wins", "said"),
+    [
+        ((0, 1, 2, 10), "b did best, with 10 of 10 goals reached: 80.0 points ahead of a (95% interval +"),
+        ((0, 1, 5, 6), "so the lead may be chance"),
+        ((0, 1, 7, 7), "a and b tied, with 7 of 10 goals reached: 60.0 points ahead of random"),
+        ((9, 1, 2, 3), "do-nothing did best"),
+    ],
+)
+def test_the_opening_sentence_names_the_winner(wins, said):
+    arms = zip(("do-nothing", "random", "a", "b"), wins, strict=True)
+    outcomes = {arm: {"success": [one < count for one in range(10)]} for arm, count in arms}
+    condition = {"label": "x", "windows": [{"episode_seed": one} for one in range(10)], "outcomes": outcomes}
+    assert said in next(winners(Results({"conditions": [condition]})))
+
+
+def test_tied_lines_both_show():
+    styles, figure = styles_of(arms := ["do-nothing", "random", "a", "b", "c"]), Figure()
+    axes = figure.add_axes((0, 0, 1, 1))
+    for arm in arms:
+        axes.plot([0, 1], [0, 0], **styles[arm])
+    (canvas := FigureCanvasAgg(figure)).draw()
+    pixels = np.asarray(canvas.buffer_rgba())[:, 50:-50, :3] / 255
+    assert all((np.abs(pixels - to_rgb(styles[arm]["color"])).max(-1) < 0.1).sum() > 50 for arm in "abc")
 
 
 @pytest.mark.parametrize(

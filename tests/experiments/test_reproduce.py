@@ -22,7 +22,7 @@ from tempo_agents.experiments import evaluation
 from tempo_agents.experiments.reporting import animation
 from tempo_agents.experiments.reporting.markup import latex_text, markdown_text
 from tempo_agents.experiments.reproduction import jobs
-from tempo_agents.experiments.reproduction.cells import Cell, still_needed
+from tempo_agents.experiments.reproduction.cells import Cell, Input, still_needed
 from tempo_agents.experiments.reproduction.expansion import Expansion
 from tempo_agents.experiments.reproduction.paper import TITLES, lines_of
 from tempo_agents.experiments.reproduction.pooling import pooled_success
@@ -151,9 +151,10 @@ def test_from_nothing_through_a_kill_to_a_report_that_counts_each_window_once(in
     groups = 100 * np.reshape(
         [one["conditions"][0]["outcomes"]["TEMPO"]["success"] for one in results], (4, 2)
     ).mean(1)
-    assert (float(tempo["mean"]), float(tempo["standard_error"])) == pytest.approx(
-        (groups.mean(), groups.std(ddof=1) / 2), abs=0.01
-    )
+    assert float(tempo["mean"]) == pytest.approx(groups.mean(), abs=0.01)
+    assert not tempo["standard_error"]  # of four episodes
+    links = re.findall(r'href="(cells/.*?)"', Path("runs/table2-table10/report.html").read_text())
+    assert links and all(Path("runs/table2-table10", link).exists() for link in links)
     assert (
         tempo["reach"],
         tempo["paper"],
@@ -235,6 +236,22 @@ def test_what_needs_a_failed_cell_is_skipped_and_the_rest_runs(in_tmp):
     assert good.path(in_tmp).exists()
 
 
+@pytest.mark.parametrize("replaced_in", [0, 1])
+def test_no_cell_is_kept_of_data_that_was_replaced_meanwhile(replaced_in, dataset, in_tmp):
+    (data := in_tmp / "data.h5").write_bytes(dataset.path.read_bytes())
+    given = Input.of_data("data.h5#pixels")
+    cells = [Cell("train", "cell", {"seed": seed, "dataset": given}) for seed in range(3)]
+
+    def run(argv):
+        Path(argv[argv.index("--out") + 1]).mkdir()
+        if argv[2] == str(replaced_in):
+            data.write_bytes(b"other episodes")
+
+    failed = jobs.Sweep(in_tmp, jobs.Cluster("inline"), run, False).run(cells)
+    assert [cell.path(in_tmp).exists() for cell in cells] == [seed < replaced_in for seed in range(3)]
+    assert len(failed) == 3 - replaced_in and all("has changed" in why for why in failed.values())
+
+
 @posix
 @pytest.mark.slow
 def test_a_local_job_runs_a_real_cell(in_tmp):
@@ -247,7 +264,8 @@ def test_a_local_job_runs_a_real_cell(in_tmp):
 def test_on_slurm_a_pre_empted_job_is_requeued_and_goes_on(in_tmp, monkeypatch):
     """Against stand-ins for Slurm's commands, which run submitit's own batch script."""
     programs = {
-        "sbatch": 'cp "$1" script; (export SLURM_JOB_ID=7; bash script; [ -e requeued ] && bash script) '
+        "sbatch": 'cp "$1" script; env > asked\n'
+        "(export SLURM_JOB_ID=7; bash script; [ -e requeued ] && bash script) "
         ">log 2>&1 &\necho Submitted batch job 7",
         "srun": 'while [[ $1 != *python* ]]; do shift; done; exec "$@"',
         "scontrol": 'echo "$@" > requeued',
@@ -263,11 +281,14 @@ def test_on_slurm_a_pre_empted_job_is_requeued_and_goes_on(in_tmp, monkeypatch):
     monkeypatch.syspath_prepend(in_tmp)
     monkeypatch.setenv("PYTHONPATH", str(in_tmp))
     (in_tmp / "pre-empt").touch()
+    for name in ("QOS", "RESERVATION", "PARTITION", "OUTPUT"):
+        monkeypatch.setenv(f"SBATCH_{name}", "site")
     cluster, good = jobs.Cluster("slurm", partition="gpu", account="lab", time=90), chain()[2]
     assert not jobs.Sweep(in_tmp, cluster, importlib.import_module("light").make, True).run([good])
     assert good.path(in_tmp).read_text() == "True" and (in_tmp / "requeued").read_text() == "requeue 7\n"
     asked = set(re.findall(r"#SBATCH (\S+)", (in_tmp / "script").read_text()))
     assert {"--partition=gpu", "--account=lab", "--time=90", "--gpus-per-node=1", "--requeue"} <= asked
+    assert set(re.findall(r"SBATCH_(\w+)=site", (in_tmp / "asked").read_text())) == {"QOS", "RESERVATION"}
 
 
 @pytest.mark.parametrize(

@@ -59,9 +59,12 @@ def test_several_severities_of_a_combination_are_drawn_and_can_be_replayed(in_tm
     (grid,) = shift_grids({"wall": results})
     assert grid.table[0] == ["task", "clean", "blur+noise at 2", "blur+noise at 0.5"]
 
-    before, _ = replay_of(results.record["command"], results.conditions[2])
+    before, _ = replay_of(results.record, results.conditions[2])
     assert main([*shlex.split(before)[1:], "1"]) == 0 and cells == [("blur+noise", 0.5)]
-    assert "shift='blur+noise', severity=0.5" in replay_of(None, results.conditions[2])[1]
+    assert (
+        "shift='blur+noise', severity=0.5"
+        in replay_of(results.record | {"command": None}, results.conditions[2])[1]
+    )
 
 
 @pytest.mark.parametrize(

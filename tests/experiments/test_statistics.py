@@ -1,9 +1,14 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tempo_agents.experiments.statistics import paired_difference, paired_p, success_rate
+from tempo_agents import evaluate
+from tempo_agents.experiments.comparison import compare, format_comparison
+from tempo_agents.experiments.reproduction.pooling import Figure
+from tempo_agents.experiments.statistics import paired_difference, paired_p, positive_mean, success_rate
 
 
 def outcomes(both, only_first, only_second, neither):
@@ -42,3 +47,58 @@ def test_a_difference_lies_in_its_interval_and_mirrors(pairs):
     assert value == pytest.approx(100 * (np.mean(first) - np.mean(second)))
     assert -100.001 <= low <= value <= high <= 100.001
     assert paired_difference(second, first) == pytest.approx((-value, -high, -low))
+
+
+# Each episode's chance of success, and its mean.
+EPISODES = {
+    "all or nothing": (lambda rng, count: rng.random(count) < 0.6, 0.6),
+    "graded": (lambda rng, count: rng.beta(1.4, 0.6, count), 0.7),
+    "a rare kind fails": (lambda rng, count: 0.97 * (rng.random(count) > 0.1), 0.873),
+}
+
+
+@pytest.mark.parametrize("kind", EPISODES)
+@pytest.mark.parametrize(("count", "unevenness"), [(5, 0), (10, 1), (30, 0), (200, 0.5)])
+def test_intervals_cover_at_least_90_percent_where_windows_share_episodes(kind, count, unevenness):
+    rng, (chances, truth), covered = np.random.default_rng(0), EPISODES[kind], []
+    for _ in range(300):
+        lengths = rng.lognormal(0, unevenness, count)
+        episodes = rng.choice(count, 200, p=lengths / lengths.sum())
+        ours, as_good = (rng.random(200) < chances(rng, count)[episodes] for _ in range(2))
+        worse = ours & (rng.random(count) < 0.8)[episodes]
+        errors = rng.lognormal(-0.125, 0.5, count)[episodes] * rng.gamma(4, 0.25, 200)
+        estimates = [
+            (success_rate(ours, episodes), 100 * truth),
+            (paired_difference(ours, worse, episodes), 20 * truth),
+            (positive_mean(errors, episodes), 1),
+        ]
+        no_false_alarm = paired_p(ours, as_good, episodes) > 0.05
+        covered.append([*(one.low <= true <= one.high for one, true in estimates), no_false_alarm])
+    assert np.mean(covered, axis=0).min() >= 0.9
+
+
+def test_repeating_windows_adds_no_evidence_and_a_few_episodes_give_no_interval():
+    solved = np.arange(20) < 12
+    assert success_rate(solved.repeat(10), np.arange(20).repeat(10)) == pytest.approx(success_rate(solved))
+    few = np.arange(20) % 4
+    assert success_rate(solved, few) == (60, None, None) and positive_mean(solved, few) == (0.6, None, None)
+    assert paired_difference(solved, ~solved, few) == (20, None, None)
+    assert paired_p(solved, ~solved, few) is None
+
+
+def test_an_evaluation_on_four_held_out_episodes_has_no_interval_anywhere(agent, dataset, tmp_path):
+    keywords = {"dataset": dataset, "image_size": 32, "budget": 5, "hold": True, "gif_windows": 0}
+    results = evaluate({"x": agent}, "tworoom", windows=12, out=tmp_path / "run", **keywords)
+    for row in (*results.rows(), *(compared := compare(results, results))):
+        assert row["episodes"] <= 4
+        assert all(value is None for name, value in row.items() if re.search("_low|_high|_p$|^p$", name))
+    assert "too few" in str(results) and "too few" in format_comparison(compared)
+
+
+def test_a_reproduction_counts_an_episode_once_whatever_the_models_and_windows():
+    solved = 100.0 * (np.arange(10) < 6)
+    once = Figure(None, solved=solved[None], episodes=range(10))
+    often = Figure(None, solved=np.tile(solved.repeat(5), (3, 1)), episodes=np.arange(10).repeat(5))
+    assert once.error == pytest.approx(solved.std(ddof=1) / 10**0.5) == often.error
+    unlike = Figure(None, solved=np.array([[0.0] * 10, [100.0] * 10]), episodes=range(10))
+    assert unlike.error == pytest.approx(50)

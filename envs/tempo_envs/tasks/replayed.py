@@ -1,8 +1,9 @@
 """Anyone's Gymnasium env as a task, restored by its seed and a replay of actions."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib.util import find_spec
+from itertools import islice
 from typing import Any
 
 import gymnasium as gym
@@ -18,6 +19,8 @@ Success = Callable[[Any, Any], bool]
 Change = Callable[[Any, float], object]
 Policy = Callable[[Any, np.random.Generator], Any]  # to an action
 NEAR, EPISODE_STEPS = 0.05, 100
+PROBED_STEPS, STEPS_BETWEEN = 500, 7
+_stateless: dict[tuple[str, int], Policy] = {}  # each is kept, so that its id stays its own
 
 
 class Replayed(Simulator):
@@ -109,6 +112,28 @@ class Replayed(Simulator):
         if self._success is None:
             return bool((np.abs(state.astype(float) - goal_state) <= _tolerances(space)).all())
         return bool(self._success(*(gym.spaces.unflatten(space, flat) for flat in (state, goal_state))))
+
+    def play_expert(self, seed: int, detours: bool = False) -> Iterator[np.ndarray]:
+        if self._policy is not None and (key := (self.name, id(self._policy))) not in _stateless:
+            self._require_stateless()
+            _stateless[key] = self._policy
+        return super().play_expert(seed, detours)
+
+    def _require_stateless(self) -> None:
+        """An episode must repeat after the start of another. If the env parts first, `restore` says so."""
+        play = super().play_expert
+        first, _, again = (
+            [(action, self.state()) for action in islice(play(seed), steps)]
+            for seed, steps in ((0, PROBED_STEPS), (2, STEPS_BETWEEN), (0, PROBED_STEPS))
+        )
+        for (action, state), (repeated, reached) in zip(first, again, strict=False):
+            if not np.allclose(action, repeated, atol=1e-5):
+                raise InputError(
+                    f"The policy of {self.name} acted differently in the same episode, so a seed would not "
+                    "give one window. Keep no state in it, draw from its rng alone, and seed the env's reset."
+                )
+            if not np.allclose(state, reached, atol=1e-5):
+                return
 
     def expert_action(self, rng: np.random.Generator) -> np.ndarray:
         if self._policy is None:

@@ -15,12 +15,13 @@ from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.arms import describe_arm
 from tempo_agents.experiments.conditions import Condition, label_of
 from tempo_agents.experiments.diagnostics import probes, ranking, readings
+from tempo_agents.experiments.evaluation import MAX_WINDOWS
 from tempo_agents.experiments.trained_view import as_trained
 from tempo_agents.pretrained.episodes import Encoded, Simulated, encode_some, episodes_of
 from tempo_agents.pretrained.loading import opened_for
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets import Dataset, InputError, Source
-from tempo_datasets.errors import require_choice, require_whole
+from tempo_datasets.errors import require_at_most, require_choice, require_whole
 from tempo_datasets.files import (
     FolderKind,
     PathLike,
@@ -67,6 +68,7 @@ class Probing:
         require_whole(ranking.TOP, candidates=self.candidates)
         if self.candidates > MAX_CANDIDATES:
             raise InputError(f"candidates can be at most {MAX_CANDIDATES}, got {self.candidates}.")
+        require_at_most(MAX_WINDOWS, windows=self.windows)
         require_choice("split", self.split, SPLITS)
         for part in self.parts:
             require_choice("part", part, PARTS)

@@ -11,6 +11,7 @@ from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.arms import plain_options
 from tempo_agents.experiments.diagnostics.probes import Figures, rank_correlation
 from tempo_agents.experiments.rollouts import roll_out
+from tempo_agents.experiments.statistics import paired_difference
 from tempo_agents.planning import Settings
 from tempo_envs.batch import EnvBatch
 from tempo_envs.simulator import bounds_of
@@ -77,10 +78,9 @@ def ranking_figures(trials: Sequence[Trial]) -> Figures:
         found = [rank_correlation(sign * one[cost], one[outcome]) for one in columns]
         return float(np.mean(known)) if (known := [rho for rho in found if rho is not None]) else None
 
-    def top(name: str, sign: int = 1) -> float:
-        return 100 * float(
-            np.mean([one["success"][np.argsort(sign * one[name], kind="stable")[:TOP]] for one in columns])
-        )
+    def top(name: str, sign: int = 1) -> np.ndarray:
+        best = (one["success"][np.argsort(sign * one[name], kind="stable")[:TOP]] for one in columns)
+        return np.array([some.mean() for some in best])
 
     return {
         "windows": len(trials),
@@ -88,6 +88,8 @@ def ranking_figures(trials: Sequence[Trial]) -> Figures:
         "success": 100 * float(np.mean([one["success"] for one in columns])),
         "realised_rho": mean_rho("latent", "realised", 1),
         **{f"{cost}_rho": mean_rho(cost, "success", -1) for cost in COSTS},
-        **{f"{cost}_top": top(cost) for cost in COSTS},
-        "best_top": top("success", -1),
+        **{f"{cost}_top": 100 * float(top(cost).mean()) for cost in COSTS},
+        "best_top": 100 * float(top("success", -1).mean()),
+        # A window's candidates share its episode, so it counts once.
+        "lead": list(paired_difference(top("temporal"), top("latent"))),
     }

@@ -41,9 +41,7 @@ def write_report(record: Record, folder: Path) -> None:
         ]
     (folder / "report.md").write_text("\n\n".join([*blocks, *_notes(record)]) + "\n", encoding="utf-8")
     shown = [Block(one.title, one.table, f"{one.part}.png", one.reading) for one in _sections(record)]
-    write_page(
-        folder, _heading(record), record["command"], [Block(answer(record), items=_notes(record)), *shown]
-    )
+    write_page(folder, _heading(record), record["command"], shown, _notes(record), answer=[answer(record)])
 
 
 def answer(record: Record) -> str:
@@ -60,7 +58,12 @@ def answer(record: Record) -> str:
     if ranking and abs(lead := ranking["temporal_top"] - ranking["latent_top"]) >= CLEAR_POINTS:
         plans = f"its best-ranked plans succeed in {ranking['temporal_top']:.0f}%"
         plans += f", and the latent distance's in {ranking['latent_top']:.0f}%"
-        said = f"{'Yes' if lead > 0 else 'No'}: {plans}"
+        words = ("Yes", "No")
+        if "lead" in ranking:
+            _, low, high = ranking["lead"]
+            plans += f" (95% interval of the difference: {low:+.0f} to {high:+.0f})"
+            words = ("Probably", "Probably not") if low <= 0 <= high else words
+        said = f"{words[lead < 0]}: {plans}"
     if horizon:
         end = min(horizon["plan_steps"] // horizon["steps"][0], len(horizon["steps"])) - 1
         if horizon["predictor"][end] > USELESS_ERROR * horizon["standing_still"][end]:

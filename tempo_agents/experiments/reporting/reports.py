@@ -12,13 +12,13 @@ from matplotlib.figure import Figure
 from tempo_agents.board import Board
 from tempo_agents.experiments.floors import DO_NOTHING, RANDOM
 from tempo_agents.experiments.results import RESULTS, Results
-from tempo_agents.experiments.statistics import success_rate
+from tempo_agents.experiments.statistics import episodes_of, success_rate
 from tempo_agents.experiments.tables import write_csv
 from tempo_datasets.files import write_json
 
 FLOOR_STYLES: dict[str, dict[str, Any]] = {
-    DO_NOTHING: {"color": "0.6", "linestyle": ":"},
-    RANDOM: {"color": "0.4", "linestyle": "--"},
+    DO_NOTHING: {"color": "0.15", "linestyle": (0, (1, 5)), "linewidth": 1.2, "zorder": 2.2},
+    RANDOM: {"color": "0.45", "linestyle": (0, (4, 7)), "linewidth": 1.2, "zorder": 2.1},
 }
 OUTCOMES = ("success", "steps", "final_error", "success_at_end", "failure")
 LEGEND_CHARACTERS = 30
@@ -28,17 +28,26 @@ COLOURS = [
 
 
 def styles_of(arms: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """A colour for each of 18 arms, and dashes that tell further ones, and pale ones, apart."""
+    """A colour for each of 18 arms. Later lines are thinner and broken, so that none hides its equal."""
     ours = [arm for arm in arms if arm not in FLOOR_STYLES]
+    widths = np.linspace(4, 1.8, len(ours)) if len(ours) > 1 else [2] * len(ours)
     return FLOOR_STYLES | {
-        arm: {"color": COLOURS[place % len(COLOURS)], "linestyle": ["-", "-.", "--", ":"][place // 9 % 4]}
-        for place, arm in enumerate(ours)
+        arm: {
+            "color": COLOURS[place % len(COLOURS)],
+            "linewidth": width,
+            "linestyle": (place, (3, 1 + place % 4)) if place else "-",
+        }
+        for place, (arm, width) in enumerate(zip(ours, widths, strict=True))
     }
 
 
-def _intervals(rates: np.ndarray, windows: int) -> np.ndarray:
-    counts, places = np.unique((rates * windows / 100).round(), return_inverse=True)
-    return np.array([success_rate((np.arange(windows) < count).tolist())[1:] for count in counts])[places].T
+def _intervals(condition: dict[str, Any], arm: str) -> np.ndarray:
+    """The low and the high end at each step, which are NaN where there are too few episodes."""
+    outcome, episodes = condition["outcomes"][arm], np.array(episodes_of(condition["windows"]))
+    solved_at = np.where(outcome["success"], outcome["steps"], np.inf)
+    changes = np.unique([0, *solved_at])
+    ends = np.array([success_rate(solved_at <= step, episodes)[1:] for step in changes], float)
+    return ends[np.searchsorted(changes, np.arange(condition["settings"]["budget"] + 1), "right") - 1].T
 
 
 def write_reports(results: Results, folder: Path) -> None:
@@ -93,7 +102,7 @@ def _plot_curves(results: Results, path: Path) -> None:
         for arm in arms:
             rates = success_over_time(condition, arm)
             lines += axes.plot(rates, drawstyle="steps-post", **styles[arm])
-            low, high = _intervals(rates, len(condition["windows"]))
+            low, high = _intervals(condition, arm)
             axes.fill_between(
                 range(len(rates)),
                 low,
@@ -108,7 +117,7 @@ def _plot_curves(results: Results, path: Path) -> None:
         )
         axes.set_title(condition["label"], fontsize=10)
         axes.grid(alpha=0.2)
-    figure.legend(lines, labels, loc="outside right center", frameon=False)
+    figure.legend(lines, labels, loc="outside right center", frameon=False, handlelength=3)
     models = dict.fromkeys(
         f"{row['model'] or row['arm']} ({row['size']})" for row in results.rows() if row["size"]
     )

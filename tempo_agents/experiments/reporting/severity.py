@@ -5,6 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
@@ -50,7 +51,8 @@ def plot_severity(panels: dict[str, Curves], path: Path) -> None:
         for arm, curve in curves.items():
             severities, colour = list(curve), styles[arm]["color"]
             rates, low, high = (
-                [row[f"success{end}"] for row in curve.values()] for end in ("", "_low", "_high")
+                np.array([row[f"success{end}"] for row in curve.values()], float)
+                for end in ("", "_low", "_high")
             )
             lines += axes.plot(severities, rates, **styles[arm])
             fills = ["white" if row["seen"] else colour for row in curve.values()]
@@ -59,5 +61,5 @@ def plot_severity(panels: dict[str, Curves], path: Path) -> None:
         axes.set(xlabel="severity", ylabel="success %", ylim=(-3, 103))
         axes.set_title(label, fontsize=10)
         axes.grid(alpha=0.2)
-    figure.legend(lines, labels, loc="outside right center", frameon=False)
+    figure.legend(lines, labels, loc="outside right center", frameon=False, handlelength=3)
     figure.savefig(path, dpi=120)

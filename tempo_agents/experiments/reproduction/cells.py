@@ -1,13 +1,15 @@
 """A cell: one `tempo` command, whose output is kept under a key of all that goes into it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tempo_datasets.files import digest
+from tempo_datasets import open_dataset
+from tempo_datasets.errors import InputError
+from tempo_datasets.files import digest, files_in
 from tempo_datasets.source import EVERYTHING, FRAMES, source_key
 
 
@@ -17,6 +19,31 @@ class Input:
 
     text: str
     contents: str
+    place: Callable[[str], Path] | None = None  # finds the files that it names, if they may change
+    stamp: str = ""
+
+    @classmethod
+    def watched(cls, text: str, place: Callable[[str], Path], contents: Callable[[], str]) -> "Input":
+        stamp = _stamp(place(text))
+        return cls(text, contents(), place, stamp)
+
+    @classmethod
+    def of_data(cls, text: str) -> "Input":
+        return cls.watched(text, _without_columns, lambda: open_dataset(text).sha256)
+
+    def require_unchanged(self) -> None:
+        if self.place and _stamp(self.place(self.text)) != self.stamp:
+            raise InputError(f"{self.text} has changed since this run began. Leave it as it is meanwhile.")
+
+
+def _without_columns(text: str) -> Path:
+    return Path(text if Path(text).exists() else text.rpartition("#")[0] or text).expanduser()
+
+
+def _stamp(path: Path) -> str:
+    """Sizes and times, since hashing a large data set again for each cell would take too long."""
+    files = files_in(path) if path.is_dir() else [path] * path.exists()
+    return digest([[one.st_size, one.st_mtime_ns, one.st_ctime_ns] for one in map(Path.stat, files)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +71,12 @@ class Cell:
     @property
     def needs(self) -> list["Cell"]:
         return [value for value in self.flags.values() if isinstance(value, Cell)]
+
+    @property
+    def inputs(self) -> list[Input]:
+        """Its own, and those of the cells that it needs."""
+        own = [value for value in self.flags.values() if isinstance(value, Input)]
+        return [*own, *(one for cell in self.needs for one in cell.inputs)]
 
     def path(self, store: Path) -> Path:
         return store / (self.name + ".h5" * (self.command == "collect"))

@@ -8,12 +8,11 @@ import matplotlib.figure
 from matplotlib import rc_context
 
 from tempo_agents.experiments.arms import FLAT, TEMPO
-from tempo_agents.experiments.reporting.reports import FLOOR_STYLES
+from tempo_agents.experiments.reporting.reports import styles_of
 from tempo_agents.experiments.reproduction.layout import condition_of
 from tempo_agents.experiments.reproduction.pooling import Figure
 
 WRAPPED_COLUMNS = 4
-_STYLES = {**FLOOR_STYLES, FLAT: {"color": "C0", "linestyle": "--"}, TEMPO: {"color": "C1"}}
 
 
 @rc_context({"text.parse_math": False})  # names are text, even with a $ in them
@@ -22,7 +21,7 @@ def draw_curves(figures: Sequence[Figure], title: str, path: Path) -> None:
     drawn = [(one.line, one.curve) for one in figures if one.curve is not None]
     rows = list(dict.fromkeys(condition_of(line) for line, _ in drawn))
     columns = list(dict.fromkeys(line.column for line, _ in drawn))
-    others = list(dict.fromkeys(line.measure for line, _ in drawn if line.measure not in _STYLES))
+    styles = styles_of(list(dict.fromkeys([FLAT, TEMPO, *(line.measure for line, _ in drawn)])))
     width = len(columns) if len(columns) > 1 else min(len(rows), WRAPPED_COLUMNS)
     height = -(-len(rows) * len(columns) // width)
     figure = matplotlib.figure.Figure(
@@ -36,8 +35,7 @@ def draw_curves(figures: Sequence[Figure], title: str, path: Path) -> None:
             panels[place] = figure.add_subplot(height, width, place, ylim=(-2, 102), xlim=(0, len(curve) - 1))
             panels[place].set_title("\n".join(filter(None, (line.column, condition_of(line)))), fontsize=8)
             panels[place].grid(alpha=0.2)
-        style = _STYLES.get(line.measure) or {"color": f"C{2 + others.index(line.measure)}"}
-        (legend[line.measure],) = panels[place].plot(curve, drawstyle="steps-post", **style)
+        (legend[line.measure],) = panels[place].plot(curve, drawstyle="steps-post", **styles[line.measure])
     figure.legend(legend.values(), legend, loc="outside upper center", ncols=5, frameon=False, title=title)
     figure.supxlabel("env step", fontsize=10)
     figure.supylabel("success %", fontsize=10)

@@ -17,7 +17,6 @@ from tempo_agents.planning.settings import SearchSettings
 from tempo_agents.pretrained.names import NAMES, TASKS, WEIGHTS
 from tempo_agents.pretrained.recipes import collection_for, recipe_for
 from tempo_agents.world_models.recipe import FullRecipe
-from tempo_datasets import open_dataset
 from tempo_datasets.errors import InputError, require_choice
 from tempo_datasets.files import digest, folder_digest
 from tempo_datasets.formats.published import ARCHIVES
@@ -240,7 +239,7 @@ def _dataset(text: str) -> tuple[str, Input]:
     if not source:
         raise InputError(f"--dataset is written task=data, as in pusht=lewm/pusht, got {text!r}.")
     require_choice("task", task, TASKS)
-    return task, Input(source, source if source in ARCHIVES else open_dataset(source).sha256)
+    return task, Input(source, source) if source in ARCHIVES else Input.of_data(source)
 
 
 def _arm(text: str, version: str) -> _Arm:

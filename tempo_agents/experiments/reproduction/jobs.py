@@ -18,7 +18,7 @@ import torch
 from filelock import FileLock
 from tqdm import tqdm
 
-from tempo_agents.experiments.reproduction.cells import Cell
+from tempo_agents.experiments.reproduction.cells import Cell, Input
 from tempo_datasets.errors import InputError, require_whole
 from tempo_datasets.files import atomic, in_words
 from tempo_envs.registry import resolve
@@ -29,6 +29,16 @@ POLL_SECONDS, SLURM_JOBS, MOST_REQUEUES, YEAR_MINUTES = 0.2, 100, 30, 525_600
 QUEUE_SECONDS = 10  # between two questions to Slurm
 NFS_SECONDS = 90  # by default it remembers for up to 60 that a name was missing
 _FINDS_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS")
+# Slurm puts SBATCH_ variables above a job's script, so they must give way to flags and to a cell's needs.
+_SET_BY = {
+    "partition": ("PARTITION",),
+    "account": ("ACCOUNT",),
+    "time": ("TIMELIMIT",),
+    "gpus": ("GPUS", "GPUS_PER_NODE", "GPUS_PER_TASK", "GRES"),
+    "cpus": ("CPUS_PER_GPU", "CPUS_PER_TASK"),
+    "memory": ("MEM_PER_NODE", "MEM_PER_CPU", "MEM_PER_GPU"),
+}
+_OURS = ("ARRAY_INX", "ERROR", "EXPORT", "JOB_NAME", "NO_REQUEUE", "OPEN_MODE", "OUTPUT", "SIGNAL", "WAIT")
 Runner = Callable[[list[str]], None]
 
 
@@ -74,6 +84,7 @@ class Job(submitit.helpers.Checkpointable):
     notes: Path
     gpu: str | None = None
     inputs: tuple[Path, ...] = ()  # other cells' outputs
+    given: tuple[Input, ...] = ()
 
     def __call__(self) -> None:
         if self.gpu is not None:
@@ -84,12 +95,24 @@ class Job(submitit.helpers.Checkpointable):
         with FileLock(self.notes / "lock"):  # a killed sweep's job may still be at this cell
             try:
                 if not _shows(self.out):
-                    self.run(self.argv)
+                    self._run_on_what_was_given()
             except Exception as error:
                 known = isinstance(error, InputError | OSError)
                 if not known:
                     traceback.print_exc()
                 _write(self.notes / "error", in_words(error) if known else repr(error))
+
+    def _run_on_what_was_given(self) -> None:
+        """The cell's key names the contents at the start, so an output of other contents must not stay."""
+        for one in self.given:
+            one.require_unchanged()
+        self.run(self.argv)
+        try:
+            for one in self.given:
+                one.require_unchanged()
+        except BaseException:
+            shutil.rmtree(self.out, ignore_errors=True)
+            raise
 
 
 class Queue:
@@ -190,7 +213,7 @@ class Sweep:
         gpu = self._gpus[slot % len(self._gpus)] if self._gpus else None
         argv = cell.argv(self._store) + self._hardware(cell)
         inputs = tuple(one.path(self._store) for one in cell.needs)
-        job = Job(self._run, argv, cell.path(self._store), notes, gpu, inputs)
+        job = Job(self._run, argv, cell.path(self._store), notes, gpu, inputs, tuple(cell.inputs))
         if cluster.where == "inline":
             return job()
         if cluster.where == "local":
@@ -212,10 +235,10 @@ class Sweep:
             slurm_account=cluster.account,
             slurm_additional_parameters={"requeue": True},
         )
-        whereabouts = {name: os.environ[name] for name in _FINDS_SLURM if name in os.environ}
+        site = _site_settings(cluster)
         try:
             with submitit.helpers.clean_env():  # or a job would inherit the variables of one that submits it
-                os.environ.update(whereabouts)
+                os.environ.update(site)
                 submitted = slurm.submit(job)
         except submitit.core.utils.FailedJobError as error:
             raise InputError(
@@ -256,6 +279,17 @@ class Sweep:
             )
         for job in jobs if self._cluster.where == "local" else ():
             job.cancel()
+
+
+def _site_settings(cluster: Cluster) -> dict[str, str]:
+    """The variables that find Slurm, and the site's defaults for a job."""
+    given = [flag for flag in _SET_BY if getattr(cluster, flag) != getattr(Cluster, flag)]
+    replaced = {f"SBATCH_{name}" for names in (_OURS, *(_SET_BY[flag] for flag in given)) for name in names}
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in _FINDS_SLURM or (name.startswith("SBATCH_") and name not in replaced)
+    }
 
 
 def _shows(path: Path) -> bool:

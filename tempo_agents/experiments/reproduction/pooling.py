@@ -1,5 +1,6 @@
 """A table's figures, pooled over groups of windows and world models as the paper pools them."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
@@ -15,6 +16,7 @@ from tempo_agents.experiments.reporting.reports import success_over_time
 from tempo_agents.experiments.reproduction.expansion import Entry
 from tempo_agents.experiments.reproduction.paper import PROBES, Line
 from tempo_agents.experiments.results import Results
+from tempo_agents.experiments.statistics import episodes_of, standard_error
 from tempo_datasets.errors import InputError
 
 GAIN = "TEMPO - flat"
@@ -29,6 +31,8 @@ class Figure:
     curve: np.ndarray | None = None  # success over time
     departures: tuple[str, ...] = ()
     problem: str = ""
+    solved: np.ndarray | None = None  # `(models, windows)`, in percent
+    episodes: Sequence[int] = ()  # of those windows
 
     @property
     def mean(self) -> float | None:
@@ -36,8 +40,13 @@ class Figure:
 
     @property
     def error(self) -> float | None:
-        """The standard error of the mean."""
-        return float(self.samples.std(ddof=1) / len(self.samples) ** 0.5) if len(self.samples) > 1 else None
+        """The standard error of the mean, over models and over the episodes, which all models share."""
+        means = self.samples if self.solved is None else self.solved.mean(1)
+        of_models = float(means.std(ddof=1) / len(means) ** 0.5) if len(means) > 1 else None
+        if self.solved is None:
+            return of_models
+        of_episodes = standard_error(self.solved.mean(0), self.episodes)
+        return None if of_episodes is None else math.hypot(of_episodes, of_models or 0)
 
 
 def figures_of(
@@ -68,12 +77,13 @@ def figures_of(
             known = last.line.value and figure.line.value
             gain = f"{float(figure.line.value) - float(last.line.value):.1f}" if known else ""
             line = figure.line._replace(measure=GAIN, value=gain, error="")
-            problem = last.problem or figure.problem
-            yield (
-                Figure(line, problem=problem)
-                if problem
-                else Figure(line, figure.samples - last.samples, folders)
-            )
+            if figure.solved is None or last.solved is None:
+                yield Figure(line, problem=last.problem or figure.problem)
+            else:
+                lead = figure.solved - last.solved
+                yield Figure(
+                    line, figure.samples - last.samples, folders, solved=lead, episodes=last.episodes
+                )
         last = figure
 
 
@@ -94,7 +104,11 @@ def _scored(entry: Entry, records: Sequence[Record], groups: int, folders: tuple
     samples = pooled_success(records, entry.arm, groups)
     curve = np.mean([success_over_time(record["conditions"][0], entry.arm) for record in records], axis=0)
     departures = tuple(text for text in records[0]["departures"] if not text.startswith("Seeds:"))
-    return Figure(entry.line, samples, folders, curve, departures)
+    runs = [record["conditions"][0] for record in records]
+    solved = 100.0 * np.array([one["outcomes"][entry.arm]["success"] for one in runs])
+    return Figure(
+        entry.line, samples, folders, curve, departures, "", solved, episodes_of(runs[0]["windows"])
+    )
 
 
 def _probed(line: Line, records: Sequence[Record], folders: tuple[Path, ...]) -> Figure:

@@ -5,11 +5,14 @@ from typing import Annotated, Literal
 
 import tyro
 
+from tempo_agents.experiments.evaluation import MAX_WINDOWS
+from tempo_agents.experiments.online import MAX_ROUNDS
 from tempo_agents.planning.settings import SearchSettings
-from tempo_datasets.errors import InputError, require_whole
+from tempo_datasets.errors import InputError, require_at_most, require_whole
 
 QUICK_GROUP_WINDOWS, PAPER_GROUP_WINDOWS, PAPER_SEEDS = 5, 50, 3
 QUICK_RANKED_WINDOWS, PAPER_RANKED_WINDOWS = 25, 20
+MAX_SEEDS = 100
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,9 @@ class Protocol:
         )
         require_whole(1, **{name: value for name in counts if (value := getattr(self, name)) is not None})
         require_whole(0, online_rounds=self.online_rounds or 0)
+        require_at_most(MAX_ROUNDS, online_rounds=self.online_rounds or 0)
+        require_at_most(MAX_SEEDS, seeds=self.seeds or 0)
+        require_at_most(MAX_WINDOWS, ranked_windows=self.ranked, **{"groups x group_windows": self.windows})
         training = self.episodes, self.train_steps, self.offline_steps, self.seeds
         if self.quick and (
             self.size != "compact" or any(training) or not (self.learn_online or self.online_rounds is None)

@@ -7,18 +7,21 @@ from pathlib import Path
 
 from tempo_agents.experiments.floors import FLOORS
 from tempo_agents.experiments.reporting.markup import latex_table, markdown_table, markdown_text
-from tempo_agents.experiments.reporting.pages import Block, link_to, write_page
+from tempo_agents.experiments.reporting.pages import COPIED, Block, copy_report, write_page
+from tempo_agents.experiments.reporting.wording import TERMS
 from tempo_agents.experiments.reproduction.curves import draw_curves
 from tempo_agents.experiments.reproduction.layout import by_table, condition_of, rows_of
 from tempo_agents.experiments.reproduction.paper import TITLES
-from tempo_agents.experiments.reproduction.pooling import Figure
+from tempo_agents.experiments.reproduction.pooling import GAIN, Figure
 from tempo_agents.experiments.reproduction.protocol import Protocol
 from tempo_agents.experiments.tables import format_table, write_csv
 from tempo_datasets.files import FolderKind, write_json
 
 FORMAT, FORMAT_VERSION, RECORD = "tempo-agents reproduction", 1, "report.json"
 FOLDER = FolderKind(
-    RECORD, FORMAT, ("report.md", "report.html", "tables.tex", "figures.csv", "media/*.png", "media/*.gif")
+    RECORD,
+    FORMAT,
+    ("report.md", "report.html", "tables.tex", "figures.csv", "media/*.png", "media/*.gif", *COPIED),
 )
 
 
@@ -35,8 +38,8 @@ def method_of(protocol: Protocol) -> str:
         else " Compact models do not reproduce the paper's, whose figures are for orientation."
     )
     return (
-        f"Ours: {models}. Success is in percent, with the standard error over {protocol.groups} groups of "
-        f"{protocol.windows // protocol.groups} windows for each model. "
+        f"Ours: {models}. Success is in percent, on {protocol.windows} windows for each model, with the "
+        "standard error over models and episodes. "
         f"The paper's figures are in brackets.{caution}"
     )
 
@@ -48,10 +51,7 @@ def as_text(figures: Sequence[Figure], protocol: Protocol) -> str:
     )
 
 
-def write_report(
-    figures: Sequence[Figure], protocol: Protocol, command: str, folder: Path, out: Path
-) -> None:
-    """Fill `folder`, a draft that will become `out`."""
+def write_report(figures: Sequence[Figure], protocol: Protocol, command: str, folder: Path) -> None:
     (folder / "media").mkdir(parents=True)
     rows = [
         {
@@ -84,12 +84,24 @@ def write_report(
     (folder / "report.md").write_text(
         "\n\n".join(_markdown(figures, protocol, command, folder)) + "\n", encoding="utf-8"
     )
+    terms = {term: text for term, text in TERMS.items() if term != "[low, high]"}
+    blocks = [*_blocks(figures, protocol, folder), Block("Terms", terms=terms)]
     write_page(
-        folder, "Our figures beside the TEMPO paper's", command, list(_blocks(figures, protocol, folder, out))
+        folder, "Our figures beside the TEMPO paper's", command, blocks, answer=list(_answers(figures))
     )
 
 
-def _blocks(figures: Sequence[Figure], protocol: Protocol, folder: Path, out: Path) -> Iterator[Block]:
+def _answers(figures: Sequence[Figure]) -> Iterator[str]:
+    for table, some in by_table(figures).items():
+        if gains := [one.mean for one in some if one.line.measure == GAIN and one.mean is not None]:
+            ahead, behind = sum(one > 0 for one in gains), sum(one < 0 for one in gains)
+            yield (
+                f"In {table}, TEMPO is ahead of flat in {ahead} of {len(gains)} conditions and behind in "
+                f"{behind}, with a mean difference of {sum(gains) / len(gains):+.1f} points."
+            )
+
+
+def _blocks(figures: Sequence[Figure], protocol: Protocol, folder: Path) -> Iterator[Block]:
     """After the Markdown, which draws the curves."""
     for table, some in by_table(figures).items():
         picture = f"media/{table}.png"
@@ -100,7 +112,7 @@ def _blocks(figures: Sequence[Figure], protocol: Protocol, folder: Path, out: Pa
             picture * (folder / picture).exists(),
             method_of(protocol),
             _problems(some),
-            [(cell.name, link_to(cell, out)) for cell in cells],
+            [(cell.name, copy_report(cell, folder)) for cell in cells],
         )
 
 

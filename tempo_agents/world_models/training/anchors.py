@@ -3,9 +3,11 @@
 Predicting latents and actions lets an encoder ignore whatever seldom moves, such as a cube that is small.
 """
 
+import warnings
 from typing import NamedTuple, Self
 
 import torch
+from scipy.cluster.vq import kmeans2
 from torch import Tensor, nn
 
 from tempo_datasets.errors import InputError
@@ -97,11 +99,8 @@ def _palette(sample: Tensor) -> Tensor:
     for _ in range(COLOURS - 1):
         far = torch.cdist(chromas, centres).amin(1).argsort()[int((1 - OUTLIERS) * len(chromas))]
         centres = torch.cat([centres, chromas[far, None]])
-    for _ in range(PALETTE_ROUNDS):
-        nearest = torch.cdist(chromas, centres).argmin(1)
-        sums = centres.index_add(0, nearest, chromas)  # with the old centre, so that none is empty
-        centres = sums / (1 + nearest.bincount(minlength=COLOURS)[:, None])
-    return centres
+    with warnings.catch_warnings(action="ignore"):  # of an empty cluster, which keeps its centre
+        return torch.from_numpy(kmeans2(chromas.numpy(), centres.numpy(), PALETTE_ROUNDS, minit="matrix")[0])
 
 
 def _colour_table(palette: Tensor) -> Tensor:

@@ -15,9 +15,7 @@ SUCCESS_ANGLE = 0.05
 ACTION_REPEAT = 2
 JOINT_RANGES = np.radians([180, 160])
 DENSITY, HEAVIER_DENSITY, MOST_SEVERITY = 1000.0, 1500.0, 20
-# From this version on, MuJoCo draws the Suite's floor plain. The published data has the checker.
-PLAIN_FLOOR_SINCE = (3, 12)
-DRAWS_PLAIN_FLOOR = tuple(map(int, mujoco.__version__.split(".")[:2])) >= PLAIN_FLOOR_SINCE
+EXTENT = 0.66  # of the arena, in metres; older versions take an endless floor for 2
 
 
 class Reacher(MujocoSimulator):
@@ -38,8 +36,10 @@ class Reacher(MujocoSimulator):
     def build(self) -> Physics:
         spec = mujoco.MjSpec.from_file(str(files("dm_control") / "suite/reacher.xml"))
         spec.material("target").rgba[3] = 0
-        if DRAWS_PLAIN_FLOOR and self.variant != "stockfloor":
-            spec.geom("ground").size[:2] = 0  # an endless plane still has its texture repeated
+        if self.variant != "stockfloor":
+            # From 3.12 on, MuJoCo draws the Suite's floor plain, but still repeats an endless one's checker.
+            # Light is worked out at the corners of tiles, whose size follows the extent. So that is fixed.
+            spec.geom("ground").size[:2], spec.stat.extent = 0, EXTENT
         for part in ("arm", "finger"):
             spec.geom(part).density = self.factors.get("density", DENSITY)
         model = spec.compile()

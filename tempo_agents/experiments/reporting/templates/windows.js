@@ -1,6 +1,7 @@
 // The grid of windows and its player. Names reach the page through textContent alone.
 const byId = (id) => document.getElementById(id);
 const conditions = JSON.parse(byId("data").textContent);
+const causes = JSON.parse(byId("causes").textContent);
 const FRAME_MS = 200;
 let timer;
 
@@ -44,7 +45,7 @@ function play(condition, arm, place) {
   const film = arm.films[place];
   const index = condition.windows[place];
   const facts = [arm.success[place] ? `Reached in ${arm.steps[place]} steps.` : "Not reached."];
-  if (arm.failure?.[place]) facts.push(`Cause: ${arm.failure[place]}.`);
+  if (arm.failure?.[place]) facts.push(`Cause: ${arm.failure[place]}. ${causes[arm.failure[place]]}`);
   if (arm.success_at_end) facts.push(arm.success_at_end[place] ? "At the goal at the end." : "Not at the goal at the end.");
   if (arm.final_error?.[place] != null) facts.push(`Final error: ${arm.final_error[place].toPrecision(3)}.`);
   if (!film) facts.push(arm.floor ? "Floors are not recorded." : "This episode was not kept.");
@@ -52,7 +53,8 @@ function play(condition, arm, place) {
   byId("facts").textContent = facts.join(" ");
   byId("replay").textContent = condition.replay.join(index);
   byId("film").hidden = !film;
-  byId("plans").replaceChildren();
+  byId("copy").textContent = "Copy";
+  for (const id of ["plans", "plans-note"]) byId(id).replaceChildren();
   if (film) playFilm(film);
   if (film?.plans) showPlans(film);
   byId("player").showModal();
@@ -66,18 +68,28 @@ function playFilm(film) {
     showTile(byId("frame"), film.frames, frame + 1, tiles);
     byId("step").textContent = `step ${film.steps[frame]}`;
   };
+  const run = (playing) => {
+    clearInterval(timer);
+    if (playing) timer = setInterval(() => show((slider.valueAsNumber + 1) % film.steps.length), FRAME_MS);
+    byId("pause").textContent = playing ? "Pause" : "Play";
+    byId("pause").onclick = () => run(!playing);
+  };
   slider.max = film.steps.length - 1;
   slider.oninput = () => {
-    clearInterval(timer);
+    run(false);
     show(slider.valueAsNumber);
   };
   showTile(byId("goal"), film.frames, 0, tiles);
   show(0);
-  timer = setInterval(() => show((slider.valueAsNumber + 1) % film.steps.length), FRAME_MS);
+  run(true);
 }
 
 function showPlans(film) {
   const table = byId("plans");
+  const some = film.plans.length < film.plans_made;
+  byId("plans-note").textContent =
+    (some ? `${film.plans.length} of its ${film.plans_made} plans, spread over the episode. ` : "Each of its plans. ") +
+    "The imagined cost is where the model expected a plan to end, and the realised cost where it did.";
   ["plan made at step", "cost before it", "imagined cost after it", "realised cost"].forEach((label, column) => {
     const row = add(table, "tr");
     add(row, "th", label);
@@ -92,6 +104,10 @@ function showPlans(film) {
   });
 }
 
+byId("copy").onclick = async () => {
+  getSelection().selectAllChildren(byId("replay"));
+  await navigator.clipboard?.writeText(byId("replay").textContent).then(() => (byId("copy").textContent = "Copied"));
+};
 byId("player").onclose = () => clearInterval(timer);
 byId("condition").onchange = byId("filter").onchange = drawGrid;
 drawGrid();
