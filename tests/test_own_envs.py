@@ -126,15 +126,15 @@ def test_make_refuses(flags, message, in_tmp, capsys):
 
 def counting(period):
     steps = itertools.count()
-    return lambda observation, rng: [next(steps) // period % 2]
+    return lambda observation, rng: [next(steps) // period % 2, 0]
 
 
 @pytest.mark.parametrize(
     "policy",
-    [counting(1), counting(150), lambda observation, rng: [random.random()]],
+    [counting(1), counting(150), lambda observation, rng: [random.random(), 0]],
     ids=["1", "150", "rng"],
 )
 def test_a_policy_that_would_give_one_seed_two_windows_is_refused(policy):
-    task = tempo_envs.register_task("Pendulum-v1", policy=policy, name=f"Stateful{id(policy)}")
+    task = tempo_envs.register_task(Puck, policy=policy, name=f"Stateful{id(policy)}", episode_steps=200)
     with pytest.raises(InputError, match="Keep no state"):
         gym.make(task, image_size=32).reset(seed=0)
