@@ -41,7 +41,7 @@ def agreement(task: str, each: int = 100, split: str = "eval") -> None:
             break
     successes, failures = agreed[True][:each], agreed[False][:each]
     for name, some in (("successes", successes), ("failures", failures), ("both", successes + failures)):
-        print(f"{name}: {np.round(success_rate(some), 1).tolist()}")
+        print(f"{name}: {np.array(success_rate(some), float).round(1).tolist()}")
 
 
 if __name__ == "__main__":

@@ -311,7 +311,7 @@ def pushing_table(_: list[str]) -> str:
     rows = {
         "the expert's, which influenced the design": arms_by_condition("best")[far][BEST],
         "the expert's, fresh": with_interval(fresh),
-        "people's, from 20 episodes": arms_by_condition("people")[far][BEST],
+        "people's, from held-out episodes": arms_by_condition("people")[far][BEST],
         "PushObj's, with no green T": with_interval(objects),
     }
     lines = [[goals, row["windows"], estimate(row, "success")] for goals, row in rows.items()]

@@ -8,7 +8,7 @@ from tempo_datasets import InputError
 
 def flags_of(command: Any) -> dict[str, Any]:
     """Each flag of a command's dataclass, with its type."""
-    hints, found = get_type_hints(command), {}
+    hints, found = get_type_hints(command), dict[str, Any]()
     for one in fields(command):
         kind = hints[one.name]
         found |= flags_of(kind) if is_dataclass(kind) else {f"--{one.name.replace('_', '-')}": kind}

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tempo_agents.world_models.training.augmentation import SHIFTS_SEEN
 from tempo_envs.task import shifts_in
+
+SHIFTS_SEEN = ("blur", "colour_jitter")  # the test-time shifts that the augmentations of training resemble
 
 
 def seen_shifts(arm: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:

@@ -153,7 +153,8 @@ def _read_metric(
     shape.pop("name", None)
     if saved == CUSTOM and (given is None or isinstance(given, str)):
         raise InputError(
-            f"{folder} was saved with a metric of your own. Pass it as metric=, or with --metric."
+            f"{folder} was saved with a metric of your own. Pass it as metric=, "
+            "or to a command that takes one, as `tempo evaluate --metric` does."
         )
     metric = build_metric(saved if given is None else given, sizes, **shape)
     if name_of(metric) != saved:

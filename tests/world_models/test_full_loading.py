@@ -211,14 +211,14 @@ def test_lewms_protocol_and_the_online_rounds_from_the_command_line(hub, in_tmp,
     assert main(["fit", "--size", "full", "--out", "agent", *online, *search]) == 0
     assert TempoAgent.from_pretrained("agent").provenance["online_episodes"] == 2
     assert "The online rounds will take up to" in capsys.readouterr().err
-    run = ["evaluate", "--protocol", "lewm", "--windows", "2", "--gif-windows", "0", *search]
-    assert main([*run, "--size", "full", "--out", "run"]) == 0
+    run = ["evaluate", "--windows", "2", "--gif-windows", "0", *search]
+    assert main([*run, "--protocol", "lewm", "--size", "full", "--out", "run"]) == 0
     record = json.loads((in_tmp / "run/results.json").read_text())
     flat = record["arms"]["flat"]
     assert (flat["size"], flat["context_length"], flat["settings"]["iterations"]) == ("full", 1, 10)
     said = " ".join(record["departures"])
     assert "quentinll/lewm-tworooms" in said and "context_length=1" in said and "Model size" not in said
-    assert main(run) == 2 and "takes --size full" in capsys.readouterr().err
+    assert main([*run, "--protocol", "lewm"]) == 2 and "takes --size full" in capsys.readouterr().err
     assert (
         main([*run, "--protocol", "lewm-released", "--model", "agent", "--task", "wall", "--out", "released"])
         == 0

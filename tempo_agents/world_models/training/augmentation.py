@@ -5,7 +5,6 @@ import math
 import torch
 from torch import Tensor, nn
 
-SHIFTS_SEEN = ("blur", "colour_jitter")  # the test-time shifts that these changes resemble
 COLOUR_NOISE, BLURRED_SHARE = 0.12, 0.6
 BLUR_SIDE = 64  # at this size the blur is at most a 3 x 3 box, and at others it is in proportion
 AUGMENTATIONS = [  # for the records
