@@ -1,26 +1,26 @@
+import math
 import shlex
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import tyro
 
 from tempo_agents.cli import run_command
 from tempo_agents.cli.common import RUNS, list_written, next_run
-from tempo_agents.experiments import sweep
-from tempo_agents.experiments.conditions import Condition
-from tempo_agents.experiments.evaluation import window_indices
 from tempo_agents.experiments.reproduction.cells import Cell, Input, still_needed
 from tempo_agents.experiments.reproduction.jobs import Cluster, Sweep
 from tempo_agents.experiments.reproduction.simulators import Missing, why_missing
-from tempo_agents.experiments.tables import format_table
-from tempo_agents.pretrained.names import locate
-from tempo_agents.pretrained.recipes import collection_for, recipe_for
 from tempo_datasets import InputError
 from tempo_datasets.errors import require_whole
 from tempo_datasets.files import atomic, folder_digest, require_free
 from tempo_envs.registry import resolve
+
+if TYPE_CHECKING:
+    from tempo_agents.experiments.sweep import Plan
+
+MOST_RUNS = 1000
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,13 @@ class Command:
     cluster: Cluster = field(default_factory=Cluster)
 
     def run(self, command: str) -> None:
+        runs = len(self.seeds) * math.prod(len({*text.partition("=")[2].split(",")}) for text in self.set)
+        if runs > MOST_RUNS:
+            raise InputError(f"A sweep has at most {MOST_RUNS:,} runs, got {runs:,}. Set fewer values.")
+        # Imported only now, so that a refusal does not wait for torch.
+        from tempo_agents.experiments import sweep
+        from tempo_agents.experiments.tables import format_table
+
         plan = self._plan()
         wanted = [plan.cell(values, seed) for values in plan.combinations for seed in plan.seeds]
         cells = still_needed(wanted, self.store)
@@ -83,12 +90,18 @@ class Command:
         )
         list_written(out)
 
-    def _plan(self) -> sweep.Plan:
+    def _plan(self) -> "Plan":
+        from tempo_agents.experiments import sweep
+        from tempo_agents.experiments.conditions import Condition
+        from tempo_agents.experiments.evaluation import window_indices
+        from tempo_agents.pretrained.names import locate
+        from tempo_agents.pretrained.recipes import collection_for, recipe_for
+
         if not (self.set and self.seeds) or len({*self.seeds}) < len(self.seeds):
             raise InputError("Give a setting and distinct seeds, as in --set weight=0,0.5,1 --seeds 0 1 2.")
         require_whole(0, seeds=min(self.seeds))
         window_indices(self.windows)
-        combinations, task = sweep.parse_settings(self.set, len(self.seeds)), resolve(self.task).task
+        combinations, task = sweep.parse_settings(self.set), resolve(self.task).task
         if not (self.dry_run and why_missing(self.task)):  # fail now, not in each cell
             Condition.of(self.task, {"goal_offset": self.offset, "split": self.split})
         plain = self.task if ":" in self.task else task.name.lower()

@@ -1,6 +1,5 @@
 """A sweep: one setting's values, each under several seeds, as cells and then as one table and one plot."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -32,7 +31,6 @@ from tempo_envs.registry import import_package
 
 FORMAT, FORMAT_VERSION, RECORD = "tempo-agents sweep", 1, "sweep.json"
 FOLDER = FolderKind(RECORD, FORMAT, (PAGE, "sweep.csv", "sweep.png", *COPIED))
-MOST_CELLS = 1000
 # The commands in the order that they run, each with its settings and what its seed changes.
 KINDS: dict[str, tuple[Any, ...]] = {
     "train": (Recipe,),
@@ -48,14 +46,8 @@ CEM_SETTINGS = ("samples", "iterations", "elites", "execute", "clip", "preset")
 Values = dict[str, Any]
 
 
-def parse_settings(texts: Sequence[str], seeds: int = 1) -> list[Values]:
+def parse_settings(texts: Sequence[str]) -> list[Values]:
     """Every combination of `name=a,b,c` texts. A bad name or value is refused here, before any cell runs."""
-    if (
-        runs := seeds * math.prod(len(set(text.partition("=")[2].split(","))) for text in texts)
-    ) > MOST_CELLS:
-        raise InputError(
-            f"A sweep can have at most {MOST_CELLS} runs, got {runs:,}. Give fewer values or seeds."
-        )
     lists: dict[str, list[Any]] = {}
     for text in texts:
         name, _, values = text.partition("=")

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import submitit
-import torch
 from filelock import FileLock
 from tqdm import tqdm
 
@@ -152,6 +151,8 @@ class Sweep:
             )
         if cluster.where == "local" and os.name == "nt":
             raise InputError("submitit does not run on Windows. Add --where inline.")
+        import torch  # here, so that flags are parsed without it
+
         count = torch.cuda.device_count() if cluster.where == "local" else 0
         self._gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")[
             :count
