@@ -210,6 +210,9 @@ def test_d4rls_ant_is_replayed_in_chunks_that_keep_their_episodes_split(tmp_path
     env = gym.make("tempo/AntUMaze-v0", dataset=open_dataset(name), frame_stride=50, **VIEW)
     env.reset(seed=0)
     assert replay_expert(env)
+    chunks = evaluate({}, "antumaze", dataset=name, windows=6, budget=1, **VIEW)
+    assert len({one["episode_seed"] for one in chunks.conditions[0]["windows"]}) == 2
+    assert chunks.rows()[0]["episodes"] == 1
 
 
 def test_a_task_is_recognised_by_its_frames_and_not_by_its_columns_alone(room):
