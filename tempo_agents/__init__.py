@@ -14,10 +14,13 @@ if TYPE_CHECKING:
     from tempo_agents.agent import TempoAgent
     from tempo_agents.control import Controller
     from tempo_agents.experiments.evaluation import evaluate
+    from tempo_agents.goals import AnyOf, InOrder
 
-__all__ = ["Controller", "InputError", "TempoAgent", "evaluate"]
+__all__ = ["AnyOf", "Controller", "InOrder", "InputError", "TempoAgent", "evaluate"]
 __version__ = version("tempo-agents")
 _LAZY = {
+    "AnyOf": "tempo_agents.goals",
+    "InOrder": "tempo_agents.goals",
     "Controller": "tempo_agents.control",
     "TempoAgent": "tempo_agents.agent",
     "evaluate": "tempo_agents.experiments.evaluation",

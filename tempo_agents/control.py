@@ -1,107 +1,119 @@
-"""A control loop that never waits for the planner."""
+"""A control loop that never waits for the planner, and holds the robot still whenever it is in doubt."""
 
-from collections import deque
+import warnings
+from collections import defaultdict, deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple, Self
+from itertools import chain
+from typing import Any, Self
 
 import numpy as np
-import torch
 
 from tempo_agents.agent import TempoAgent
-from tempo_agents.planning.episode import EpisodeMemory
+from tempo_agents.guards import CameraWatch
+from tempo_agents.inputs import OutOfRangeError, same_goal
+from tempo_agents.lookahead import BlockStart, Lookahead, Plan
+from tempo_agents.metric.arrival import thumbnails
+from tempo_agents.parts import HOLDS
+from tempo_agents.planning.episode import Steps
 from tempo_datasets.errors import InputError, require_choice
 from tempo_datasets.sensors import as_values
 
-
-class Plan(NamedTuple):
-    first: int  # the block of the episode that it begins at
-    blocks: np.ndarray  # (H, action_block, A)
-
-
-class BlockStart(NamedTuple):
-    """What the loop tells the planner as a block of actions begins."""
-
-    frame: np.ndarray
-    goal: np.ndarray
-    number: int
-    executed: list[np.ndarray]  # in the block before
-    under_way: np.ndarray
-    has_next: bool  # whether the present plan has a block after this one
+LATE = "the plan is not ready"
+TARGET_MOVE = 0.25  # of the spread of absolute targets, which counts as a usual block's move
+GOAL_NOISE, GOAL_SHARE = 12, 0.5  # a new goal differs by more of 255 somewhere, and by that share of a radius
 
 
 class Controller:
     """Runs an agent on one robot in real time: `step` returns at once, and a thread plans beside it.
 
     While one block of actions is executed, the next is planned from the state that the model predicts for
-    that block's end. If a plan is late, the robot is held still until it arrives.
+    that block's end. The robot is held still while a plan is late, a camera is blank or frozen, or a measured
+    value is far outside its recorded range. Every action that it takes or gives is in the robot's own units.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> obs, info = gym.make("tempo/TwoRoom-v0").reset(seed=0)
+        >>> with Controller(TempoAgent.from_pretrained("best/tworoom")) as controller:
+        ...     controller.step(obs, info["goal"]).tolist(), controller.reason
+        ([0.0, 0.0], 'the plan is not ready')
 
     Args:
         agent: It is copied and frozen, so the original stays free for other work.
-        hold: How to hold still: `zero`, the action nearest to 0, which suits velocities and offsets;
-            `repeat`, the last action again, which suits absolute targets; or an action of your own.
-            By default `repeat` if the agent's recorded actions looked absolute, and otherwise `zero`.
+        hold: How to hold still: `zero`, for velocities and offsets; `repeat`, the last action again, for
+            absolute targets; or an action of your own. It is required unless the agent knows.
 
     Attributes:
-        holding: Whether the last step held the robot still.
+        reason: Why the last step held the robot still, or None if it did not.
     """
 
+    _planned: dict[int, np.ndarray]  # by block
+    _executed: list[np.ndarray]  # in the present block
+    _steps: int
+    _goals_seen: int
+
     def __init__(self, agent: TempoAgent, hold: Any = None) -> None:
-        self._agent, self._block = agent.with_settings(), agent.world_model.action_block
-        self._actions, self._inputs = agent.parts.actions, self._agent._inputs
-        hold = ("repeat" if agent.provenance.get("absolute_actions") else "zero") if hold is None else hold
+        self._decider = decider = agent.with_settings().decider
+        if (hold := agent.parts.hold if hold is None else hold) is None:
+            raise InputError(
+                'This agent does not know how to hold its robot still. Pass hold="zero" if its actions are '
+                'velocities or offsets, hold="repeat" if they are absolute targets, or a safe action.'
+            )
         if isinstance(hold, str):
-            require_choice("hold", hold, ["zero", "repeat"])
-            self._hold = self._agent._idle if hold == "zero" else None
-        else:
-            self._hold = as_values(hold, "hold", self._agent._idle.shape).astype(np.float32)
+            require_choice("hold", hold, HOLDS)
+        self._hold = hold if isinstance(hold, str) else self._action(hold, "hold")
+        by_zero = hold == "zero" if isinstance(hold, str) else not np.any(self._hold)
+        self._zero_is_still = by_zero or agent.parts.sensors.position is not None  # in a plan
         self._thread = ThreadPoolExecutor(1, "tempo-planner")
         self._jobs: deque[Future[Plan | None]] = deque()
+        self._block = decider.block
         self.reset()
+
+    @property
+    def holding(self) -> bool:
+        """Whether the last step held the robot still."""
+        return self.reason is not None
 
     def reset(self) -> None:
         """Start a new episode at the next step. A new goal needs no reset."""
-        for job in self._jobs:
-            job.cancel()
-        self._jobs.clear()
-        self._ahead: _Lookahead | None = None
-        self._planned: dict[int, np.ndarray] = {}  # by block
-        self._executed: list[np.ndarray] = []  # in the present block
-        self._last: np.ndarray | None = None
-        self._steps, self._position, self.holding = 0, np.zeros(0), True
+        self._watches: dict[str, CameraWatch] = defaultdict(lambda: CameraWatch(self._block))
+        self._goal: Steps | None = None
+        self._last: np.ndarray | None = None  # the robot's last action
+        self._before: np.ndarray | None = None
+        self._held_at: np.ndarray | None = None
+        self._position = np.zeros(self._decider.axes, np.float32)
+        self.reason: str | None = LATE
+        self._ahead: Lookahead | None = None
+        self._passed = 0  # steps of the goal
+        self._drop_plans()
 
-    def step(self, obs: Any, goal: Any, executed: Any = None) -> Any:
-        """The action to take now. An error of the planner's is raised here, at a later step.
+    def step(self, obs: Any, goal: Any = None, executed: Any = None) -> Any:
+        """The action to take now. A planner's error is raised at a later step, and it then plans anew.
 
         Args:
+            obs: One RGB frame, or a dict of sensors.
+            goal: As for `TempoAgent.act`. By default the agent's own.
             executed: What the robot really did at the last step, if that was not the action returned.
         """
-        position = self._inputs.position(obs, self._agent._idle.shape)
+        inputs = self._decider.inputs
         if executed is not None:
-            self._last = as_values(executed, "executed", position.shape).astype(np.float32)
-            if not self.holding:
+            self._last = self._action(executed, "executed")
+            if self._executed and not self.holding:
                 self._executed[-1] = self._last - self._position
-        while self._jobs and self._jobs[0].done():
-            self._take(self._jobs.popleft().result())
-        if self._ahead is None:
-            frame, image = self._frames(obs, goal)
-            self._ahead = _Lookahead(self._agent)
-            self._jobs.append(self._thread.submit(self._ahead.begin, frame, image))
-
-        # The model's clock stops while the robot is held, so that its history has whole planned blocks.
-        block, within = divmod(self._steps, self._block)
-        self.holding = block not in self._planned
-        if self.holding:
-            action = self._still(position)
-        else:
-            if not within:
-                plan = self._planned[block], block + 1 in self._planned
-                start = BlockStart(*self._frames(obs, goal), block, self._executed, *plan)
-                self._jobs.append(self._thread.submit(self._ahead.advance, start))
-                self._executed = []
-            self._executed.append(self._planned[block][within])
-            self._steps, action = self._steps + 1, self._executed[-1] + position
-        self._last, self._position = action, position
-        return self._actions.for_env(action.copy())[()]
+        try:
+            frame, position = inputs.frames(obs, "obs"), inputs.position(obs, self._position.shape)
+        except OutOfRangeError as error:
+            if self._last is None and self._decider.parts.sensors.position and isinstance(self._hold, str):
+                raise  # it has never known where the robot is
+            return self._stop(str(error), None)
+        if frame.ndim != 3:
+            raise InputError(f"A Controller drives one robot, so give one observation, not {len(frame)}.")
+        self._follow(inputs.steps(goal))
+        self._collect()
+        if fault := self._camera_fault(frame):
+            return self._stop(fault, position)
+        return self._drive(
+            frame.copy(), position
+        )  # a camera's driver may write its next frame into that array
 
     def wait(self) -> None:
         """Block until the planner has nothing left to do, as a simulator that is not in real time may."""
@@ -118,70 +130,114 @@ class Controller:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _frames(self, obs: Any, goal: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Copies, since a camera's driver may write its next frame into the same array."""
-        frames, goals, single = self._inputs.batch(obs, goal)
-        if not single:
-            raise InputError(f"A Controller drives one robot, so give one observation, not {len(frames)}.")
-        return frames[0].copy(), goals[0].copy()
+    def _drive(self, frame: np.ndarray, position: np.ndarray) -> Any:
+        assert self._goal is not None
+        if self._ahead is None:
+            self._ahead = Lookahead(self._decider)
+            self._submit(self._ahead.begin, frame, self._goal, self._passed, self._goals_seen)
+        # The model's clock stops while the robot is held, so that its history has whole planned blocks.
+        block, within = divmod(self._steps, self._block)
+        if block not in self._planned:
+            return self._give(self._still(position), LATE)
+        if not within:
+            plan = self._planned[block], block + 1 in self._planned
+            self._submit(self._ahead.advance, BlockStart(frame, self._goal, self._executed, *plan))
+            self._executed = []
+        self._executed.append(self._planned[block][within])
+        self._steps, self._position, self._held_at = self._steps + 1, position, None
+        return self._give(self._executed[-1] + position, None)
 
-    def _take(self, plan: Plan | None) -> None:
-        """A plan whose first block has begun under an older plan is out of date."""
-        if plan is not None and plan.first * self._block >= self._steps:
-            before = {block: one for block, one in self._planned.items() if block == plan.first - 1}
-            self._planned = before | dict(enumerate(plan.blocks, plan.first))
+    def _follow(self, goal: Steps) -> None:
+        """Once the goal has changed, no more of its plan runs than the block that is under way."""
+        if self._goal is not None and same_goal(goal, self._goal):
+            return
+        before, self._goal = self._goal, goal
+        if before is not None and not self._is_new(goal):
+            return
+        self._aimed_at, self._passed = goal, 0
+        if self._ahead is not None:
+            self._goals_seen += 1
+            self._planned = {n: one for n, one in self._planned.items() if n * self._block < self._steps}
+            self._submit(self._ahead.turn, goal, self._goals_seen)
 
-    def _still(self, position: np.ndarray) -> np.ndarray:
-        if self._hold is not None:
-            return self._hold + position
+    def _is_new(self, goal: Steps) -> bool:
+        """A camera's noise makes no new goal, nor does one step of a goal that is on the move."""
+        decider, across = self._decider, self._decider.parts.sensors.across
+        if list(map(len, goal)) != list(map(len, self._aimed_at)):
+            return True
+        for new, old in zip(chain(*goal), chain(*self._aimed_at), strict=True):
+            if across > 1 or np.abs(thumbnails(new, 1) - thumbnails(old, 1)).max() > GOAL_NOISE:
+                (latent,), latents = decider.encode_goals([(new,), (old,)])
+                if not decider.near(new, latent, (old,), latents, GOAL_SHARE):
+                    return True
+        return False
+
+    def _collect(self) -> None:
+        """Take up what the planner has finished."""
+        while self._jobs and self._jobs[0].done():
+            try:
+                found = self._jobs.popleft().result()
+            except Exception:
+                self._drop_plans()
+                raise
+            if found and found.goal == self._goals_seen:
+                self._passed = found.passed
+                if found.first * self._block >= self._steps:  # else its first block began under an older plan
+                    before = {n: one for n, one in self._planned.items() if n == found.first - 1}
+                    self._planned = before | dict(enumerate(found.blocks, found.first))
+
+    def _camera_fault(self, frame: np.ndarray) -> str | None:
+        stats, move = self._decider.parts.actions, np.zeros(())
+        if self._last is not None and not self.holding:
+            if self._zero_is_still:
+                move = (self._last - self._position) / stats.std / self._block
+            elif self._before is not None:
+                move = (self._last - self._before) / stats.std / TARGET_MOVE
+        faults = [
+            f"the picture from {name} {fault}"
+            for name, picture in self._decider.inputs.cameras(frame).items()
+            if (fault := self._watches[name].fault(picture, move))
+        ]
+        return faults[0] if faults else None
+
+    def _stop(self, fault: str, position: np.ndarray | None) -> Any:
+        """What was planned rests on a bad observation, so it starts afresh once the fault is gone."""
+        self._drop_plans()
+        if self.reason in (None, LATE):
+            warnings.warn(f"Holding the robot still: {fault.rstrip('.')}.", stacklevel=3)
+        return self._give(self._still(position), fault)
+
+    def _drop_plans(self) -> None:
+        for job in self._jobs:
+            job.cancel()
+        self._jobs.clear()
+        self._planned, self._executed = {}, []
+        self._ahead, self._steps, self._goals_seen = None, 0, 0
+
+    def _still(self, position: np.ndarray | None) -> np.ndarray:
+        """`position` is None if it cannot be trusted."""
+        stats, has_targets = self._decider.parts.actions, self._decider.parts.sensors.position is not None
+        if not isinstance(self._hold, str):
+            return self._hold
+        if self._hold == "zero" and not has_targets:
+            return np.zeros_like(self._position)
+        if position is not None and has_targets and (self._hold == "zero" or self._last is None):
+            # A target that followed the position would let a loaded arm sink. One that is further off than
+            # any on record, as after someone has moved the arm, would make it jump.
+            reach = np.maximum(np.abs(stats.low), np.abs(stats.high))
+            if self._held_at is None or (np.abs(self._held_at - position) > reach).any():
+                self._held_at = position
+            return self._held_at
         if self._last is None:
-            raise InputError(
-                "This agent's actions look like absolute targets, which hold still by being repeated. At the "
-                'first step, pass the present target as executed=. If they are not, pass hold="zero".'
-            )
+            raise InputError("To hold by repeating, pass the present target as executed= at the first step.")
         return self._last
 
+    def _give(self, action: np.ndarray, reason: str | None) -> Any:
+        self._before, self._last, self.reason = self._last, action, reason
+        return self._decider.parts.actions.for_env(action.copy())[()]
 
-class _Lookahead:
-    """One episode as the planner's thread knows it."""
+    def _submit(self, work: Any, *arguments: Any) -> None:
+        self._jobs.append(self._thread.submit(work, *arguments))
 
-    def __init__(self, agent: TempoAgent) -> None:
-        self._agent = agent
-
-    def begin(self, frame: np.ndarray, goal: np.ndarray) -> Plan:
-        (self._episode,) = self._agent._begin([frame], [goal])
-        self._aimed_at = self._episode.goal_latent
-        return Plan(0, self._plan(self._episode))
-
-    def advance(self, start: BlockStart) -> Plan | None:
-        """Take in a block's first frame, and plan from its end unless the present plan goes on."""
-        if start.executed:
-            self._episode.took(start.executed)
-            self._agent._observe([self._episode], [start.frame])
-        if not self._has_new(start.goal) and start.has_next:
-            return None
-        ahead = self._episode.after(start.under_way, self._predicted(start.under_way))
-        return Plan(start.number + 1, self._plan(ahead))
-
-    def _has_new(self, goal: np.ndarray) -> bool:
-        """The goal always follows the caller's. Only one that has really moved ends the present plan."""
-        episode = self._episode
-        if np.array_equal(goal, episode.goal):
-            return False
-        (latent,) = self._agent._stages.encode([goal], goals=True)
-        if moved := bool((latent - self._aimed_at).norm() > self._agent._radius):
-            self._agent._set_goals([episode], [goal])
-            self._aimed_at = latent
-        episode.goal, episode.goal_latent = goal, latent
-        return moved
-
-    def _predicted(self, block: np.ndarray) -> torch.Tensor:
-        context, past = torch.stack(self._episode.context), torch.stack(self._episode.blocks)[1:]
-        candidate = torch.from_numpy(block).to(context.device).reshape(1, 1, 1, -1)
-        return self._agent._stages.model.rollout(context[None], past[None], candidate)[0, 0, 0]
-
-    def _plan(self, episode: EpisodeMemory) -> np.ndarray:
-        agent, block = self._agent, self._agent.world_model.action_block
-        if (actions := agent._aim(episode)) is None or not len(actions):
-            actions = agent._plans([episode])[0][: agent._execute * block]
-        return actions.reshape(-1, block, actions.shape[-1])
+    def _action(self, value: Any, name: str) -> np.ndarray:
+        return as_values(value, name, (self._decider.axes,)).astype(np.float32)

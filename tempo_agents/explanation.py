@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from tempo_agents.parts import Parts
 from tempo_agents.planning import Cost, TempoCost
 from tempo_agents.planning.episode import Decision
-from tempo_agents.pretrained.parts import Parts
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Explanation:
     """What `agent.explain` gives. For a batch of frames, each array has the batch as its first axis.
 
     Attributes:
-        actions: `(H * action_block, A)`, the plan.
+        actions: `(H * action_block, A)`, the plan, in the units of `act`.
         latents: `(H, D)`, the latent that the model predicts after each block.
         frames: `(H, h, w, 3)` uint8, those latents decoded. None if the agent has no decoder.
         costs: The terms of the plan's cost by name. They add up to the cost.
@@ -34,7 +34,9 @@ class Explanation:
 
     @classmethod
     @torch.no_grad()
-    def of(cls, decisions: list[Decision], single: bool, parts: Parts, cost: Cost) -> "Explanation":
+    def of(
+        cls, decisions: list[Decision], actions: np.ndarray, single: bool, parts: Parts, cost: Cost
+    ) -> "Explanation":
         """From the planner's record of a decision for each frame."""
 
         def shaped(batch: torch.Tensor | np.ndarray) -> np.ndarray:
@@ -52,7 +54,7 @@ class Explanation:
         )
         decoder = parts.decoder
         return cls(
-            shaped(blocks.reshape(len(blocks), -1, len(parts.actions.mean))),
+            shaped(actions),
             shaped(path),
             shaped(np.stack([decoder.frames(one) for one in path])) if decoder else None,
             {name: shaped(term[:, 0]) for name, term in terms.items()},

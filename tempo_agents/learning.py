@@ -26,7 +26,7 @@ class OnlineLearning:
 
     def __init__(self, stages: Stages, learner: MetricLearner) -> None:
         self._stages, self.learner = stages, learner
-        self.teaches_metric = self.teaches_prior = True
+        self.training, self.teaches_metric, self.teaches_prior = False, True, False
         self._reads_frames = hasattr(stages.encoder, "learn")
         self._recorded: dict[EpisodeMemory, deque[Moment]] = {}
 
@@ -41,7 +41,7 @@ class OnlineLearning:
         return [f"{name}_episodes" for name in ["online"] * self.teaches_metric + list(self._taught())]
 
     def train(self, mode: bool, metric: bool, prior: bool) -> None:
-        self.teaches_metric, self.teaches_prior = metric, prior
+        self.training, self.teaches_metric, self.teaches_prior = mode, metric, prior
         for stage in self._taught().values():
             if hasattr(stage, "train"):
                 stage.train(mode)
@@ -64,7 +64,7 @@ class OnlineLearning:
         with torch.inference_mode(False), torch.enable_grad():  # the caller's loop may have turned them off
             if self._reads_frames:
                 frames = np.stack([one.frame for one in moments if one.frame is not None])
-                goal = torch.from_numpy(self._kept(episode.goal))
+                goal = torch.from_numpy(self._kept(episode.examples[0]))
                 changed = stages.encoder.learn(Experience(torch.from_numpy(frames), blocks, goal))
                 if not getattr(stages.encoder, "trusted", True):
                     return changed
@@ -90,6 +90,7 @@ class OnlineLearning:
             old = earlier.get(name, stage)
             if old is not stage and type(old) is type(stage) and hasattr(stage, "restore"):
                 stage.restore(old.state())
+        self.train(before.training, before.teaches_metric, before.teaches_prior)
 
     def state(self) -> dict[str, Any]:
         """All that a killed run needs to go on, as tensors and plain values."""

@@ -1,14 +1,16 @@
 """The checkpoint that lets a killed run go on."""
 
 import io
+import json
 import pickle
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from tempo_datasets.errors import InputError, require_version
-from tempo_datasets.files import atomic, is_whole
+from tempo_datasets.files import atomic, is_whole, write_json
 
 FORMAT_VERSION = 1
 
@@ -32,3 +34,10 @@ def load_progress(path: Path) -> dict[str, Any] | None:
         ) from error
     require_version(path, state.get("format_version"), FORMAT_VERSION)
     return state
+
+
+def once(path: Path, choose: Callable[[], Any]) -> Any:
+    """A choice that rests on a timing is kept, or a resumed run would choose differently."""
+    if not is_whole(path):
+        write_json(path, choose())
+    return json.loads(path.read_bytes())

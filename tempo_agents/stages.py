@@ -11,16 +11,19 @@ from torch import Tensor, nn
 
 from tempo_agents.adaptation import Adapter
 from tempo_agents.adaptation.stage import AdaptingEncoder
-from tempo_agents.planning import Search, Settings
+from tempo_agents.parts import Parts
+from tempo_agents.planning import Search, Settings, TempoCost
 from tempo_agents.planning.categorical import CategoricalCEM
 from tempo_agents.planning.cem import CEM
 from tempo_agents.planning.icem import ICEM
 from tempo_agents.planning.problem import SolverSearch
-from tempo_agents.pretrained.parts import Parts
+from tempo_agents.planning.settings import OwnSolver
+from tempo_agents.prior.flow import FlowPrior, FlowSearch
 from tempo_agents.prior.search import Effort, GuidedSearch
 from tempo_agents.prior.training import Prior
 from tempo_agents.subgoals.graph import LandmarkGraph
 from tempo_agents.subgoals.learned import LearnedSubgoals
+from tempo_agents.subgoals.proposed import ProposedSubgoals
 from tempo_agents.subgoals.protocol import TheGoal
 from tempo_agents.subgoals.retrieval import TrailFollower
 from tempo_agents.subgoals.routes import Router
@@ -31,7 +34,7 @@ logger = logging.getLogger(__name__)
 Build = Callable[[Parts, Settings, FrozenModel], Any]
 
 
-def _prior_of(parts: Parts, model: FrozenModel) -> Prior:
+def _prior_of(parts: Parts, model: FrozenModel) -> Prior | FlowPrior:
     if parts.prior is None:
         raise InputError(
             "This agent has no action prior. Fit one with `tempo fit`, or TempoAgent.fit(..., prior=True)."
@@ -40,25 +43,47 @@ def _prior_of(parts: Parts, model: FrozenModel) -> Prior:
     return parts.prior
 
 
-def _solver(parts: Parts, settings: Settings, model: FrozenModel) -> Search:
-    if parts.actions.discrete and settings.solver is None:
-        sizes = CEM(settings.samples, settings.iterations, settings.elites)
-        if settings.preset == "fast":
-            fast = ICEM.in_place_of(sizes, parts.actions)
-            sizes = CEM(fast.populations[0], len(fast.populations), fast.elites)
+def _cem(parts: Parts, settings: Settings, _: FrozenModel) -> Search:
+    sizes = CEM(settings.samples, settings.iterations, settings.elites)
+    if parts.actions.discrete:
         return CategoricalCEM(sizes, parts.actions.choices)
-    return SolverSearch(settings.solver or settings.search(parts.actions), settings.execute, settings.clip)
+    return SolverSearch(sizes, settings.execute, settings.clip)
+
+
+def _icem(parts: Parts, settings: Settings, _: FrozenModel) -> Search:
+    fast = ICEM.in_place_of(CEM(settings.samples, settings.iterations, settings.elites), parts.actions)
+    if parts.actions.discrete:
+        sizes = CEM(fast.populations[0], len(fast.populations), fast.elites)
+        return CategoricalCEM(sizes, parts.actions.choices)
+    return SolverSearch(fast, settings.execute, settings.clip)
 
 
 def _guided(parts: Parts, settings: Settings, model: FrozenModel) -> Search:
+    if isinstance(prior := _prior_of(parts, model), FlowPrior):
+        return FlowSearch(prior, settings.rollouts, settings.execute)
     mean, std = (
         torch.tensor(one * model.model.action_block) for one in (parts.actions.mean, parts.actions.std)
     )
     effort = Effort(settings.rollouts, settings.refinements, settings.horizon)
     effort = effort.for_large_model() if model.is_large else effort
-    return GuidedSearch(
-        _prior_of(parts, model), (mean, std), model.model.context_length, effort, settings.seed
+    return GuidedSearch(prior, (mean, std), model.model.context_length, effort, settings.seed)
+
+
+def _proposed(parts: Parts, settings: Settings, model: FrozenModel) -> Any:
+    if parts.proposer is None:
+        raise InputError(
+            'This agent proposes no subgoals. Fit one with subgoals="proposed", or `tempo make`.'
+        )
+    cost = TempoCost(parts.metric, settings.weight)
+    return ProposedSubgoals(parts.proposer.to(model.device), cost, settings.proposals)
+
+
+def _adapting(parts: Parts, settings: Settings, model: FrozenModel) -> Any:
+    adapter = Adapter(model, torch.cat([track.latents for track in parts.expert]), settings.seed)
+    tuned = parts.encoder and replace(
+        parts.encoder, model=FrozenModel(parts.encoder.model, model.device).model
     )
+    return AdaptingEncoder(model.model, adapter, tuned)
 
 
 def _route(parts: Parts, settings: Settings, model: FrozenModel) -> Any:
@@ -72,11 +97,15 @@ def _route(parts: Parts, settings: Settings, model: FrozenModel) -> Any:
     return TrailFollower(parts.guide, plan_steps, scale)
 
 
-SEARCHES: dict[str, Build] = {"cem": _solver, "guided": _guided}
-SUBGOALS: dict[str, Build] = {
-    "goal": lambda *_: TheGoal(),
-    "route": _route,
-    "learned": lambda parts, _, model: LearnedSubgoals(_prior_of(parts, model).network),
+BUILT_IN: dict[str, dict[str, Build]] = {
+    "encoder": {"model": lambda *_: None, "adapt": _adapting},
+    "subgoals": {
+        "goal": lambda *_: TheGoal(),
+        "route": _route,
+        "proposed": _proposed,
+        "learned": lambda parts, _, model: LearnedSubgoals(_prior_of(parts, model).network),
+    },
+    "search": {"cem": _cem, "icem": _icem, "guided": _guided},
 }
 
 
@@ -90,28 +119,18 @@ class Stages(NamedTuple):
 
     @classmethod
     def of(cls, parts: Parts, settings: Settings, model: FrozenModel) -> "Stages":
-        def built(kind: str, choice: Any, usual: str, registry: dict[str, Build]) -> Any:
-            if not isinstance(choice := usual if choice is None else choice, str):
+        def built(stage: str) -> Any:
+            if isinstance(choice := getattr(settings, stage), OwnSolver):
+                return SolverSearch(choice.solver, settings.execute, settings.clip)
+            if not isinstance(choice, str):
                 return choice
-            require_choice(kind, choice, registry)
-            return registry[choice](parts, settings, model)
+            require_choice(stage, choice, BUILT_IN[stage])
+            return BUILT_IN[stage][choice](parts, settings, model)
 
-        encoder = settings.encoder
-        if settings.adapt:
-            adapter = Adapter(model, torch.cat([track.latents for track in parts.expert]), settings.seed)
-            tuned = parts.encoder and replace(
-                parts.encoder, model=FrozenModel(parts.encoder.model, model.device).model
-            )
-            encoder = AdaptingEncoder(model.model, adapter, tuned)
         for part in settings.own.values():
             if isinstance(part, nn.Module):
                 part.to(model.device)
-        return cls(
-            model,
-            encoder,
-            built("subgoals", settings.subgoals, "route" if settings.route else "goal", SUBGOALS),
-            built("search", settings.searcher, "guided" if settings.prior else "cem", SEARCHES),
-        )
+        return cls(model, *map(built, BUILT_IN))
 
     def learners(self) -> dict[str, Any]:
         """The stages that learn online, each under the name of its option."""

@@ -8,9 +8,13 @@ import torch
 from hypothesis import settings
 
 from tempo_agents import TempoAgent
+from tempo_agents.world_models.recipe import Recipe
+from tempo_agents.world_models.training.compact import train_world_model
+from tempo_datasets import open_dataset
 from tempo_envs.collection import Collection, collect
 
-from helpers import QUICK
+from helpers import QUICK, ROBOT_COLUMNS
+from outside_lab.own import robot_recording
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
@@ -55,3 +59,13 @@ def tempo_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.getbasetemp() / "homes" / uuid.uuid4().hex
     monkeypatch.setenv("TEMPO_HOME", str(home))
     return home
+
+
+@pytest.fixture(scope="session")
+def robot(tmp_path_factory):
+    folder, data = tmp_path_factory.mktemp("robot"), open_dataset(robot_recording(), ROBOT_COLUMNS)
+    model = train_world_model(data, folder / "model", Recipe(steps=250, batch_size=32, model_image_size=16))
+    TempoAgent.fit(
+        model, data, steps=30, kappa=10, max_gap=30, horizon=2, execute=1, **QUICK
+    ).save_pretrained(folder / "agent")
+    return TempoAgent.from_pretrained(folder / "agent", device="cpu")

@@ -8,6 +8,7 @@ import numpy as np
 
 ROOT = Path(__file__).parent.parent
 QUICK = {"samples": 40, "iterations": 4, "elites": 8}
+ROBOT_COLUMNS = ["front", "side", "joints", "action-joints"]
 QUICK_FLAGS = [word for name, value in QUICK.items() for word in (f"--{name}", str(value))]
 
 

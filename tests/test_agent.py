@@ -212,7 +212,7 @@ def test_online_learning_alone_teaches_the_metric(agent, dataset):
         (OBS, GOALS[0], "mismatched batches"),
         (OBS[:, :16, :16], GOALS, "frames of 32 px or more, got 16 x 16"),
         ({"pixels": OBS}, GOALS, "got dict"),
-        (OBS, None, "got NoneType"),
+        (OBS, None, "no goal of its own"),
         ([OBS[0], OBS[0, :9]], GOALS[:2], "one shape"),
     ],
 )

@@ -12,8 +12,9 @@ from gymnasium.utils.env_checker import check_env
 import tempo_envs
 from tempo_agents import InputError, TempoAgent, evaluate
 from tempo_agents.cli import main
-from tempo_agents.experiments import making
 from tempo_agents.experiments.results import Results
+from tempo_agents.making import pipeline as making
+from tempo_agents.making.trial import ARMS
 from tempo_datasets import Episode
 from tempo_envs import GoalWindow
 from tempo_envs.collection import Collection, collect
@@ -100,12 +101,7 @@ def test_one_command_takes_an_env_to_an_agent_and_resumes(in_tmp, monkeypatch, c
     )
     agent = TempoAgent.from_pretrained("mine")
     assert agent.parts.prior and agent.parts.decoder and agent.world_model.config.choices == 5
-    assert [row["arm"] for row in Results.load("mine/result").rows()][2:] == [
-        "flat",
-        "TEMPO",
-        "prior (ours)",
-        "prior, flat cost (ours)",
-    ]
+    assert [row["arm"] for row in Results.load("mine/result").rows()][2:] == list(ARMS)
     assert "What was chosen" in (in_tmp / "mine/report.html").read_text()
     assert main(command) == 2 and "exists" in capsys.readouterr().err
 
@@ -113,8 +109,8 @@ def test_one_command_takes_an_env_to_an_agent_and_resumes(in_tmp, monkeypatch, c
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ([], "either"),
-        (["lewm/pusht", "--task", "pusht"], "either"),
+        ([], "Give a shipped"),
+        (["lewm/pusht", "--task", "pusht"], "sets its task"),
         (["--task", "pusht-blur"], "plain task"),
         (["--task", "pusht", "--minutes", "0"], "minutes"),
         (["--task", "pusht", "--proprio", "state"], "take --dataset"),

@@ -1,10 +1,8 @@
-"""From a robot's recordings to its control loop."""
+"""From a robot's recordings to an agent."""
 
 import json
-import threading
 import warnings
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -12,13 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from tempo_agents import Controller, InputError, TempoAgent
+from tempo_agents import InputError, TempoAgent
 from tempo_agents.cli import main
 from tempo_agents.experiments.inspection import describe
 from tempo_agents.experiments.offline import score_offline
 from tempo_agents.world_models import CompactConfig, CompactWorldModel
-from tempo_agents.world_models.recipe import Recipe
-from tempo_agents.world_models.training.compact import train_world_model
 from tempo_datasets import open_dataset
 from tempo_datasets.actions import look_absolute
 from tempo_datasets.frames import resize
@@ -28,20 +24,10 @@ from tempo_envs.registry import resolve
 from tempo_envs.task_data import open_for
 
 from helpers import QUICK, starts
+from helpers import ROBOT_COLUMNS as COLUMNS
 from outside_lab.own import robot_recording, seen_at
 
 RECORDING = robot_recording()
-COLUMNS = ["front", "side", "joints", "action-joints"]
-
-
-@pytest.fixture(scope="module")
-def robot(tmp_path_factory):
-    folder, data = tmp_path_factory.mktemp("robot"), open_dataset(RECORDING, COLUMNS)
-    model = train_world_model(data, folder / "model", Recipe(steps=250, batch_size=32, model_image_size=16))
-    TempoAgent.fit(
-        model, data, steps=30, kappa=10, max_gap=30, horizon=2, execute=1, **QUICK
-    ).save_pretrained(folder / "agent")
-    return TempoAgent.from_pretrained(folder / "agent", device="cpu")
 
 
 @given(st.lists(st.floats(-3, 5), min_size=1, max_size=64), st.sampled_from([16, 32, 64]))
@@ -204,94 +190,35 @@ def test_diffusion_policys_pusht_is_read_in_our_units():
     assert np.allclose(data.column("state", [0])[0], episode.states, atol=1e-2)
 
 
-class Gated:
-    """A search that waits to be let through, and notes its problems. Plan n is n / 100 throughout."""
-
-    execute = 2
-
-    def __init__(self):
-        self.gate, self.problems = threading.Semaphore(0), []
-
-    def __call__(self, problem):
-        assert self.gate.acquire(timeout=60)
-        self.problems.append(problem)
-        return torch.full((1, 2, len(problem.mean)), len(self.problems) / 100)
-
-
-def steps_of(controller, count, *arguments, wait=True):
-    actions = []
-    for _ in range(count):
-        actions.append(round(100 * float(controller.step(*arguments)[0])))
-        if wait:
-            controller.wait()
-    return actions
-
-
-def test_the_controller_holds_still_while_a_plan_is_late(agent):
-    (frame,), (goal,) = starts(1)
-    with Controller(agent.with_settings(search=(search := Gated()))) as controller:
-        for number in (1, 2):
-            assert steps_of(controller, 3, frame, goal, wait=False) == [0] * 3 and controller.holding
-            search.gate.release()
-            controller.wait()
-            assert steps_of(controller, 10, frame, goal, wait=False) == [number] * 10
-        search.gate.release()
-
-
-def test_the_controller_plans_from_the_predicted_state_and_the_executed_actions(agent):
-    (frame,), (goal,) = starts(1)
-    (search := Gated()).gate.release(9)
-    with Controller(agent.with_settings(search=search)) as controller:
-        assert steps_of(controller, 12, frame, goal, [0.5, 0.5]) == [0] + [1] * 10 + [2]
-    problem, here = search.problems[1], agent.encode(frame)[0]
-    assert torch.allclose(problem.past_actions[0], torch.tensor([[0.5], [0.01]]).expand(2, 10))
-    past = torch.tensor([[0.0], [0.5]]).expand(1, 2, 10)
-    expected = agent.world_model.rollout(here.expand(1, 3, -1), past, torch.full((1, 1, 1, 10), 0.01))
-    assert torch.allclose(problem.context[0, -1], expected[0, 0, 0], atol=1e-5)
-
-
-def test_a_goals_noise_restarts_nothing_and_a_new_goal_does(agent):
-    frames, goals = starts(2, image_size=224)
-    (search := Gated()).gate.release(9)
-    noisy = (
-        (goals[0] + np.random.default_rng(0).normal(0, 5, (11, 224, 224, 3))).clip(0, 255).astype(np.uint8)
-    )
-    with Controller(agent.with_settings(search=search)) as controller:
-        assert [steps_of(controller, 1, frames[0], goal)[0] for goal in noisy] == [0] + [1] * 10
-        assert steps_of(controller, 10, frames[0], frames[0]) == [2] * 5 + [3] * 5
-
-
-def test_the_controller_reaches_goals():
-    agent = TempoAgent.from_pretrained("lewm/tworoom", prior=True)
-    with (
-        gym.make("tempo/TwoRoom-v0", split="train", skip_solved=True) as env,
-        Controller(agent) as controller,
-    ):
-        for window in range(3):
-            controller.reset()
-            (obs, info), over = env.reset(seed=window), False
-            while not over:
-                obs, _, terminated, truncated, info = env.step(controller.step(obs, info["goal"]))
-                controller.wait()
-                over = terminated or truncated
-            assert terminated
-
-
-def test_absolute_targets_are_held_where_they_are(robot):
+def test_every_action_is_in_the_robots_units(robot):
     obs, goal = seen_at([2.3, 2.6]), seen_at([2.5, 2.5])
-    with Controller(robot) as controller:
-        assert np.allclose(controller.step(obs, goal), [2.3, 2.6])
-    plain = TempoAgent.fit(
-        CompactWorldModel(CompactConfig(2, 16)), open_dataset(RECORDING, ["front"]), steps=0, **QUICK
+    agent, plan = robot.with_settings(), robot.plan(obs, goal)
+    assert np.array_equal(plan, robot.explain(obs, goal).actions)
+    for target in plan[:5]:  # this robot is at each target by the next step
+        assert np.allclose(agent.act(obs, goal), target, atol=1e-4)
+        obs = seen_at(target)
+    agent.begin(obs, goal, np.full((1, 5, 2), 2.45))
+    assert np.allclose(agent.act(obs, goal), 2.45)
+
+
+def test_a_state_in_other_units_is_refused(robot):
+    with pytest.raises(InputError, match=r"joints\[0\] is 143.*units"):
+        robot.act(seen_at([2.5, 2.5]) | {"joints": np.degrees([2.5, 2.5])}, seen_at([2.4, 2.4]))
+
+
+@pytest.mark.parametrize("camera", ["front", "side"])
+def test_the_scenery_of_each_camera_is_checked(robot, camera):
+    obs, goal = seen_at([2.3, 2.6]), seen_at([2.5, 2.5])
+    with warnings.catch_warnings(action="error"):
+        robot.plan(obs, goal), robot.plan(obs, goal["front"])
+    with pytest.warns(UserWarning, match="does not look like"):
+        robot.plan(obs, goal | {camera: 255 - goal[camera]})
+
+
+def test_a_fit_on_other_data_keeps_the_models_scale_of_proprioception(robot):
+    fewer = {name: one[: len(one) // 2] for name, one in RECORDING.items()}
+    assert (
+        open_dataset(fewer, COLUMNS).record["sensors"] != open_dataset(RECORDING, COLUMNS).record["sensors"]
     )
-    with Controller(plain) as controller, pytest.raises(InputError, match="present target"):
-        controller.step(obs, goal)
-    with Controller(plain) as controller:
-        assert np.allclose(controller.step(obs, goal, executed=[2.3, 2.6]), [2.3, 2.6])
-
-
-def test_the_planners_error_reaches_the_loop(agent):
-    (frame,), (goal,) = starts(1)
-    broken = agent.with_settings(search=lambda problem: torch.zeros(1))
-    with Controller(broken) as controller, pytest.raises(InputError, match="A search must return"):
-        steps_of(controller, 2, frame, goal)
+    again = TempoAgent.fit(robot.world_model, open_dataset(fewer, COLUMNS), steps=0)
+    assert torch.equal(again.encode(seen_at([2.3, 2.6])), robot.encode(seen_at([2.3, 2.6])))

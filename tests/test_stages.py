@@ -12,7 +12,7 @@ from tempo_agents.cli import main
 from tempo_agents.experiments.arms import paper_arms
 from tempo_agents.experiments.results import Results
 from tempo_agents.metric import TemporalMetric
-from tempo_agents.planning import TempoCost
+from tempo_agents.planning import Settings, TempoCost
 from tempo_agents.subgoals import Subgoal
 from tempo_agents.world_models import CompactWorldModel
 from tempo_agents.world_models.protocol import weights_hash
@@ -80,7 +80,7 @@ def test_a_stage_has_state_for_each_episode_and_learns_from_each(agent):
 
 
 def test_a_new_built_in_stage_is_one_registry_line(agent, monkeypatch, tmp_path):
-    monkeypatch.setitem(stages.SEARCHES, "held", lambda *_: held_action)
+    monkeypatch.setitem(stages.BUILT_IN["search"], "held", lambda *_: held_action)
     agent.with_settings(search="held").save_pretrained(tmp_path / "agent")
     loaded = TempoAgent.from_pretrained(tmp_path / "agent", device="cpu")
     assert same_plans(loaded, agent.with_settings(search=held_action))
@@ -90,9 +90,9 @@ def test_a_new_built_in_stage_is_one_registry_line(agent, monkeypatch, tmp_path)
     ("settings", "message"),
     [
         ({"search": lambda problem: problem.target}, r"search must return \(B, H, A\)"),
-        ({"search": "beam"}, "Choose from: cem, guided"),
+        ({"search": "beam"}, "Choose from: cem, icem, guided"),
         ({"subgoals": held_action}, "must have aim"),
-        ({"subgoals": type("Bad", (), {"aim": lambda *_: None})()}, "aim must return a latent"),
+        ({"subgoals": type("Bad", (), {"aim": lambda *_: None})()}, "aim must return a finite latent"),
         ({"encoder": lambda frames: frames.float().mean((1, 2))}, "encoder must give 32 values, got 3"),
         ({"subgoals": Partway(), "route": True}, "route and subgoals replace the same stage"),
         ({"search": held_action, "prior": True}, "prior and search replace the same stage"),
@@ -114,9 +114,30 @@ def test_saving_and_loading_name_the_code_that_stays_out(agent, part, tmp_path, 
     mine.save_pretrained(tmp_path / "agent")
     assert f"code of your {name} is not saved" in caplog.text
     assert same_plans(TempoAgent.from_pretrained(tmp_path / "agent", device="cpu", **part), mine)
-    assert "runs without it" not in caplog.text
-    TempoAgent.from_pretrained(tmp_path / "agent")
-    assert f"Pass it as {name}=" in caplog.text
+    with pytest.raises(InputError, match=f"pass that as {name}="):
+        TempoAgent.from_pretrained(tmp_path / "agent")
+    assert same_plans(TempoAgent.from_pretrained(tmp_path / "agent", device="cpu", **{name: None}), agent)
+
+
+@pytest.mark.parametrize(
+    ("short", "choice"),
+    [
+        ({"route": True}, {"subgoals": "route"}),
+        ({"adapt": True}, {"encoder": "adapt"}),
+        ({"prior": True, "route": True}, {"search": "guided", "subgoals": "route"}),
+        ({"preset": "fast"}, {"search": "icem"}),
+    ],
+)
+def test_every_spelling_of_a_stage_is_the_same_choice(agent, short, choice):
+    assert agent.with_settings(**short).settings == agent.with_settings(**choice).settings != agent.settings
+    assert Settings(**short) == Settings(**choice) == Settings(**Settings(**short).plain())
+
+
+def test_turning_a_search_off_leaves_the_preset():
+    assert Settings(prior=True, preset="fast").changed(prior=False).search == "icem"
+    assert Settings(prior=True).changed(preset="fast").search == "guided"
+    assert Settings(search=held_action).changed(prior=False, solver=None).search is held_action
+    assert Settings(solver=held_action).changed(solver=None) == Settings()
 
 
 def test_a_stage_that_is_a_module_gets_its_weights_back(agent, tmp_path):

@@ -22,7 +22,8 @@ from tempo_agents.experiments.conditions import Condition, label_of
 from tempo_agents.experiments.online import learn_online
 from tempo_agents.experiments.rollouts import roll_out
 from tempo_agents.experiments.seen import seen_shifts
-from tempo_agents.pretrained.best import BEST
+from tempo_agents.planning import Settings
+from tempo_agents.pretrained.names import BEST, NAMES
 from tempo_datasets.errors import require_choice
 from tempo_datasets.files import atomic, digest
 from tempo_datasets.home import cache_folder
@@ -30,7 +31,7 @@ from tempo_envs.batch import EnvBatch
 from tempo_envs.registry import resolve
 
 FOLDER = Path(__file__).parent.parent / "docs/results/grid"
-TASKS = (*(name.split("/")[1] for name in BEST), "tworoom-crossroom")
+TASKS = (*(name.split("/")[1] for name in BEST if name.replace("best", "lewm") in NAMES), "tworoom-crossroom")
 WITH_EVERY_SHIFT = ("tworoom", "pusht", "reacher", "pointmazelarge", "cube")
 ARMS: dict[str, tuple[str, dict[str, Any]]] = {
     "best": ("best", {}),
@@ -58,7 +59,8 @@ def agent_of(name: str, arm: str, device: str = "cpu") -> TempoAgent:
 def key_of(agent: TempoAgent) -> str:
     """Its weights and settings, which a stale cell does not match."""
     about = describe_arm(agent)
-    return digest([about["settings"], *(about[name] for name in about if name.endswith("sha256"))])[:12]
+    settings = {name: one for name, one in about["settings"].items() if one != getattr(Settings, name)}
+    return digest([settings, *filter(None, (about[name] for name in about if name.endswith("sha256")))])[:12]
 
 
 def run_cell(name: str, shift: str, agent: TempoAgent, windows: int) -> dict[str, Any]:

@@ -24,13 +24,13 @@ def sample_frames(data: Dataset, side: int) -> np.ndarray:
         )
 
 
-def fingerprint_of(data: Dataset) -> dict[str, Any]:
-    """The shape of its frames, and the colours of the half of a thumbnail that moves least."""
-    small = sample_frames(data, SIDE).reshape(-1, SIDE**2, 3)
+def fingerprint_of(frames: np.ndarray) -> dict[str, Any]:
+    """The colours of the half of one camera's thumbnail that moves least."""
+    small = resize(frames, SIDE).reshape(-1, SIDE**2, 3)
     median = np.median(small, axis=0).astype(np.uint8)
     motion = np.abs(small - median.astype(np.float32)).mean((0, 2))
     still = np.isin(np.arange(SIDE**2), motion.argsort(kind="stable")[: SIDE**2 // 2])
-    found = {"shape": list(data.frame_shape[:2]), "still": np.packbits(still).tobytes().hex()}
+    found = {"still": np.packbits(still).tobytes().hex()}
     found["colours"] = median[still].tobytes().hex()
     return {**found, "usual": round(float(_difference(found, small).max()), 2)}
 

@@ -23,7 +23,7 @@ def answering(url: str, what: str, otherwise: str) -> Iterator[int]:
         try:
             size = get_hf_file_metadata(url, timeout=ANSWER_SECONDS).size or 0
         except Exception as error:  # their kinds change with the Hub client's HTTP library
-            if _status(error) not in BUSY:
+            if status_of(error) not in BUSY:
                 raise
             size = 0
         yield size
@@ -35,12 +35,12 @@ def answering(url: str, what: str, otherwise: str) -> Iterator[int]:
         ) from error
 
 
-def _status(error: BaseException | None) -> int | None:
+def status_of(error: BaseException | None) -> int | None:
     """The HTTP status behind an error, which the client may have wrapped in another."""
     return (
         None
         if error is None
-        else (getattr(getattr(error, "response", None), "status_code", None) or _status(error.__cause__))
+        else (getattr(getattr(error, "response", None), "status_code", None) or status_of(error.__cause__))
     )
 
 
@@ -48,7 +48,7 @@ def cause_of(error: Exception) -> str:
     """What went wrong with a request, and what to do."""
     if isinstance(error, OSError) and error.errno in (*NO_ROOM, errno.EACCES, errno.EROFS):
         return f"{error.strerror}. Set TEMPO_HOME and HF_HOME to another disk"
-    if (status := _status(error)) is None:
+    if (status := status_of(error)) is None:
         return f"{type(error).__name__}. Check the network and HF_HUB_OFFLINE"
     fixes = {401: "Set HF_TOKEN to a token with access to it", 404: "Check the name"}
     return f"the Hub answered {status}. {fixes.get(401 if status == 403 else status, 'Try again later')}"

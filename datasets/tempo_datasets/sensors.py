@@ -56,6 +56,12 @@ class Sensors:
         """The frames of an observation of which only the first camera's image is known."""
         return self._joined([resize(frames, TILE)])
 
+    def pictures(self, frames: np.ndarray) -> dict[str, np.ndarray]:
+        """Each camera's tile of `(..., H, W, 3)` frames."""
+        rows = np.array_split(frames, self.across, -3)
+        tiles = [tile for row in rows for tile in np.array_split(row, self.across, -2)]
+        return dict(zip(self.cameras, tiles, strict=False))
+
     def _joined(self, tiles: list[np.ndarray]) -> np.ndarray:
         frames = np.zeros((*tiles[0].shape[:-3], TILE * self.across, TILE * self.across, 3), np.uint8)
         for place, tile in enumerate(tiles):

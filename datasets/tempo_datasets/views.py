@@ -83,7 +83,7 @@ class Tiled(View):
         self._cameras = {name: one.scaled(TILE) for name, one in zip(names or labels, cameras, strict=True)}
         self._sensors = Sensors(
             {name: list(one.frame_shape[:2]) for name, one in self._cameras.items()},
-            {name: _range_of(first, name) for name in proprio},
+            {name: range_of(first, name) for name in proprio},
         )
         self.frame_shape, self.record["sensors"] = (
             (TILE * self._sensors.across,) * 2 + (3,),
@@ -95,6 +95,21 @@ class Tiled(View):
 
     def scaled(self, side: int) -> Dataset:
         return self
+
+    def seen_by(self, sensors: Sensors) -> "Tiled":
+        """With its vectors on the scale of other data's, which a model has learned from."""
+        ours, theirs = (
+            [list(one.cameras), [(name, len(low)) for name, (low, _) in one.proprio.items()]]
+            for one in (self._sensors, sensors)
+        )
+        if ours != theirs:
+            raise InputError(f"The model was trained on the sensors {theirs}, and {self.name} has {ours}.")
+        if sensors == self._sensors:
+            return self
+        view = copy.copy(self)
+        view._sensors, view.record = sensors, {**self.record, "sensors": asdict(sensors)}
+        vars(view)["sha256"] = digest([self.sha256, view.record["sensors"]])  # its frames differ
+        return view
 
     @contextmanager
     def _reading(self) -> Iterator[Read]:
@@ -135,7 +150,7 @@ def with_columns(open_camera: Callable[[str | None], Dataset], columns: Sequence
     return Tiled([data, *cameras], proprio, names) if others else data
 
 
-def _range_of(data: Dataset, column: str) -> list[list[float]]:
+def range_of(data: Dataset, column: str) -> list[list[float]]:
     values = np.concatenate(data.column(column, range(len(data)))).reshape(-1, data.widths[column])
     if not np.isfinite(values).all():
         raise InputError(f"{column} of {data.name} has values that are not finite. Fill them in.")

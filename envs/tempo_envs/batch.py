@@ -14,6 +14,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from tempo_envs.simulator import simulator_of
 from tempo_envs.workers import spawn_pool
+from tempo_envs.wrappers.proprioception import frame_of
 
 T = TypeVar("T")
 _worker_envs: dict[int, gym.Env] = {}
@@ -23,6 +24,7 @@ class Start(NamedTuple):
     frame: np.ndarray
     goal: np.ndarray
     window: dict[str, Any]  # for the record, never for an agent
+    vectors: dict[str, np.ndarray]  # what the task's protocol gives beside the frame
 
 
 class Step(NamedTuple):
@@ -30,6 +32,8 @@ class Step(NamedTuple):
     success: bool
     over: bool
     error: float | None  # by the task's own measure; for the record, never for an agent
+    score: float | None  # likewise
+    vectors: dict[str, np.ndarray]
 
 
 class EnvBatch:
@@ -91,11 +95,12 @@ def _reset(env: gym.Env, index: int, frame_stride: int | None) -> Start:
     }
     if window.source_episode is not None:
         description["source_episode"] = window.source_episode
-    return Start(frame, info["goal"], description)
+    return Start(frame_of(frame), info["goal"], description, simulator.proprioception())
 
 
 def _step(env: gym.Env, action: np.ndarray) -> Step:
     frame, _, terminated, truncated, info = env.step(action)
     simulator = simulator_of(env)
-    error = simulator.error(simulator.state(), env.get_wrapper_attr("window").goal.state)
-    return Step(frame, info["success"], terminated or truncated, error)
+    states = simulator.state(), env.get_wrapper_attr("window").goal.state
+    measures = simulator.error(*states), simulator.score(*states), simulator.proprioception()
+    return Step(frame_of(frame), info["success"], terminated or truncated, *measures)

@@ -16,12 +16,13 @@ from tempo_datasets.errors import MAX_SEED, require_at_most, require_between, re
 from tempo_datasets.files import PathLike, atomic, is_whole, require_free, resumable
 from tempo_datasets.source import FRAMES
 from tempo_datasets.splits import draw_episode_seed, split_of
-from tempo_envs.registry import resolve
+from tempo_envs.registry import BUILT_IN, resolve
 from tempo_envs.simulator import Simulator
 from tempo_envs.workers import default_workers, spawn_pool
 
-SHARD_EPISODES, HEAVY_SHARD_EPISODES = 50, 5
+SHARD_EPISODES, HEAVY_SHARD_EPISODES, LONG_EPISODE = 50, 5, 1000
 MAX_EPISODES = 10_000_000
+MOST_BENCHMARK_EPISODES = 1000  # which is OGBench's own million steps
 _COLLECTION_STREAM = 4
 
 
@@ -80,6 +81,10 @@ def collect(
     scenario, out, settings = resolve(task), Path(out), settings or Collection()
     if scenario.variant or scenario.shift:
         raise InputError(f"Data comes from the plain task. Collect {scenario.task.name.lower()} instead.")
+    if scenario.task.name in BUILT_IN and scenario.task.step_limit:
+        require_at_most(
+            MOST_BENCHMARK_EPISODES, **{f"The episodes of {scenario.task.name}": settings.episodes}
+        )
     workers = default_workers() if workers is None else workers
     require_whole(1, workers=workers)
     require_free(out, overwrite)
@@ -107,7 +112,11 @@ def collect(
         },
         FRAMES,
     ) as work:
-        size = HEAVY_SHARD_EPISODES if scenario.task.heavy else SHARD_EPISODES
+        size = (
+            HEAVY_SHARD_EPISODES
+            if scenario.task.heavy or simulator.episode_steps >= LONG_EPISODE
+            else SHARD_EPISODES
+        )
         shards = {
             work / f"{first}.h5": range(first, min(first + size, settings.episodes))
             for first in range(0, settings.episodes, size)
@@ -141,8 +150,13 @@ def _record_shard(make: Any, path: Path, indices: range, settings: Collection) -
     def episodes(simulator: Simulator) -> Iterator[Episode]:
         for index in indices:
             rng, split = np.random.default_rng([_COLLECTION_STREAM, settings.seed, index]), split_of(index)
-            seed = draw_episode_seed(rng, split)
-            yield record_episode(simulator, seed, split == "train" and rng.random() < settings.detour_share)
+            while True:
+                seed = draw_episode_seed(rng, split)
+                detours = split == "train" and rng.random() < settings.detour_share
+                episode = record_episode(simulator, seed, detours)
+                if simulator.keeps(np.asarray(episode.states)):
+                    break
+            yield episode
 
     with make() as simulator:
         write_episodes(path, episodes(simulator), overwrite=True)

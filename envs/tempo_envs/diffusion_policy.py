@@ -1,14 +1,16 @@
-"""Diffusion Policy's Push-T recordings, in the units of our Push-T."""
+"""Diffusion Policy's Push-T recordings, in the units of our Push-T or as gym-pusht shows them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-from tempo_datasets.dataset import ACTION, STATE, Dataset, Read
+from tempo_datasets.dataset import ACTION, PIXELS, STATE, Dataset, Read
+from tempo_datasets.errors import InputError
 from tempo_datasets.formats.boundaries import labelled
-from tempo_datasets.views import View
+from tempo_datasets.views import Offsets, Tiled, View
 
+PUSHER = "agent_pos"
 ACTION_SCALE = 100  # pixels, in which their actions are absolute targets, to one of ours
 # The simulator's controller: its two gains, its time step, and the time steps in an env step.
 STIFFNESS, DAMPING, DT, SUBSTEPS = 100, 20, 0.01, 10
@@ -20,6 +22,39 @@ def in_units_of(task: str, dataset: Dataset) -> Dataset:
     if task != "PushT" or not states or dataset.action_dim != 2 or dataset.frame_stride != 1:
         return dataset
     return PushTRecordings(dataset, states[0]) if dataset.actions([0]).max(initial=0) > 2 else dataset
+
+
+def as_gym_pusht(dataset: Dataset) -> Dataset:
+    """The frames, the pusher's position and no more of the state, with the targets as offsets from that."""
+    states = [one for one in labelled(dataset.widths, (STATE, PUSHER)) if dataset.widths[one] in (2, 5)]
+    if not states or dataset.action_dim != 2 or dataset.frame_shape[:2] != (96, 96):
+        raise InputError(
+            f"{dataset.name} is not of GymPushT, which takes frames of 96 px, targets of 2 axes, and a state "
+            "that begins with the pusher's position. Give Diffusion Policy's or LeRobot's Push-T."
+        )
+    shown = Tiled([Offsets(PusherAlone(dataset, states[0]), PUSHER)], [PUSHER], [PIXELS])
+    shown.record["task"] = "GymPushT"
+    return shown
+
+
+class PusherAlone(View):
+    def __init__(self, source: Dataset, states: str) -> None:
+        super().__init__(source)
+        self._states, self.widths = states, {PUSHER: 2}
+
+    @contextmanager
+    def _reading(self) -> Iterator[Read]:
+        with self._source.reading() as source:
+
+            def read(column: str, index: int, rows: slice) -> np.ndarray:
+                if column == PUSHER:
+                    return source(self._states, index, rows)[:, :2]
+                return source(column, index, rows)
+
+            yield read
+
+    def _digest(self) -> str:
+        return self._source.sha256
 
 
 class PushTRecordings(View):

@@ -17,7 +17,7 @@ from tempo_datasets.errors import InputError, require_whole
 from tempo_datasets.source import source_key_of
 from tempo_envs.simulator import METADATA
 from tempo_envs.task import AND, SPELLINGS, Task, shifts_in
-from tempo_envs.tasks.replayed import EPISODE_STEPS, Change, Policy, Replayed, Success
+from tempo_envs.tasks.replayed import EPISODE_STEPS, Change, MakeGoal, Policy, Replayed, Success
 from tempo_envs.wrappers.catalogue import OURS, PAPERS
 
 _OUR_WALKER = "Episodes: from a noisy shortest-path follower; the paper's are OGBench's expert trajectories."
@@ -26,6 +26,9 @@ _OUR_GAIT = "Episodes: from a trot found by search; the paper re-simulates D4RL'
 _OUR_SHAPES = "Episodes: from a scripted pusher, on a bare table; the paper's are stable-worldmodel's pushes."
 _OUR_KITCHEN = "Kitchen, camera, action axes and expert: ours, since the paper does not specify its own."
 _OUR_SKIPS = "Skipped windows: those solved at the start; the paper also skips those that need only a turn."
+_OUR_PLAY = (
+    "Data: play was recorded again with OGBench's oracles, unless the agent's record names other data."
+)
 _REACHER_READINGS = ("wrapped", "stockfloor")
 _ARM_SHIFTS = ("larger_cube", "camera_tilted")
 _OUR_SCALE = "Actions: as in the training data, unless under doubled_actions; the paper doubles them on Wall."
@@ -48,6 +51,10 @@ def _kitchen_task(name: str, *departures: str) -> Task:
     return Task(name, simulator, skip_solved=True, slow_frames=True, departures=departures, heavy=True)
 
 
+def _ogbench_task(name: str, step_limit: int) -> Task:
+    return _mujoco_task(name, "ogbench_play", step_limit=step_limit, image_size=64, departures=(_OUR_PLAY,))
+
+
 BUILT_IN = {
     task.name: task
     for task in [
@@ -68,6 +75,10 @@ BUILT_IN = {
         _mujoco_task("AntUMaze", "ant", departures=(_OUR_GAIT,)),
         _mujoco_task("Cube", "manipulation", factor_shifts=_ARM_SHIFTS),
         _mujoco_task("Scene", "manipulation", factor_shifts=_ARM_SHIFTS),
+        _ogbench_task("OGBenchCubeSingle", 200),
+        _ogbench_task("OGBenchCubeDouble", 500),
+        _ogbench_task("OGBenchScene", 750),
+        _planar_task("GymPushT", "gym_pusht", step_limit=300, image_size=96, one_goal=True),
         _kitchen_task("RoboCasaPickPlace"),
         _kitchen_task("RoboCasaNav", _OUR_SKIPS),
     ]
@@ -114,6 +125,7 @@ def register_task(
     skip_solved: bool = False,
     env_kwargs: Mapping[str, Any] | None = None,
     shifts: Mapping[str, Change] | None = None,
+    goal: MakeGoal | None = None,
 ) -> str:
     """Turn a Gymnasium env into a task with the corruptions, and return its ID, `tempo/<name>-v0`.
 
@@ -130,6 +142,9 @@ def register_task(
         env_kwargs: Keywords for the env, or for its function.
         shifts: Factor shifts by name, each of which gets an ID. `change(env, severity)` alters the unwrapped
             env in place, once a window's start has been restored.
+        goal: Gives the env its own goals, in place of windows. `goal(env, rng)` puts the unwrapped env, just
+            reset, in a finished state, and returns its observation there. The goal's frame is then rendered.
+            An episode runs from that same reset, for `episode_steps`.
     """
     source = _spec_of(env_id, env_kwargs or {})
     if (name := name or (None if callable(env_id) else source.name)) is None:
@@ -138,18 +153,23 @@ def register_task(
         raise InputError(f"{name} is a built-in task. Pass another name=.")
     steps = (source.max_episode_steps or EPISODE_STEPS) if episode_steps is None else episode_steps
     require_whole(1, episode_steps=steps)
+    if not (goal is None or callable(goal)):
+        raise InputError(f"goal must be a function goal(env, rng), got a {type(goal).__name__}.")
     shifts = dict(shifts or {})
     for shift, change in shifts.items():
         if not (shift.isidentifier() and callable(change)) or shift in (*PAPERS, *OURS, *SPELLINGS):
             raise InputError(f"A shift is a new name of one word and a function of the env. Got {shift!r}.")
     build = load_env_creator(entry) if isinstance(entry := source.entry_point, str) else entry
-    modules = {getattr(part, "__module__", None) or "" for part in (build, success, policy, *shifts.values())}
+    modules = {
+        getattr(part, "__module__", None) or "" for part in (build, success, policy, goal, *shifts.values())
+    }
     make = partial(gym.make, source, max_episode_steps=-1, disable_env_checker=True)
     task = Task(
         name,
-        partial(Replayed, name, make, success, policy, steps, shifts),
+        partial(Replayed, name, make, success, policy, steps, shifts, goal=goal),
         tuple(shifts),
         skip_solved=skip_solved,
+        step_limit=steps if goal else None,
         far_offset=min(Task.far_offset, steps),
         source=(repr(source.kwargs), *map(source_key_of, sorted(modules & set(sys.modules)))),
     )

@@ -28,6 +28,8 @@ class Snapshot:
     state: np.ndarray
     replays: bool = True  # False in others' data, where the seed is none of ours
     scenery: str | None = None
+    goal: Any = None  # which of a task's own goals the episode has
+    at_goal: bool = False  # it stands for that goal, which no recorded actions lead to
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +140,25 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
     def variant_window(self, variant: str, seed: int) -> Window:
         """A window of a variant that draws its own start and goal."""
         raise InputError(f"{self.name} has no variant {variant!r}.")
+
+    def own_window(self, seed: int, goal: Any = None) -> Window:
+        """The episode of that seed, in a task with its own starts and goals. `goal` picks among those."""
+        raise InputError(
+            f"{self.name} cuts its goals from episodes, so reset takes none. Give the agent your goal "
+            "directly, or for an env of your own use register_task(goal=...)."
+        )
+
+    def proprioception(self) -> dict[str, np.ndarray]:
+        """What the task's protocol shows an agent beside the frame."""
+        return {}
+
+    def score(self, state: np.ndarray, goal_state: np.ndarray) -> float | None:
+        """From 0 to 1, where the task's protocol reports an episode's best beside its success."""
+        return None
+
+    def keeps(self, states: np.ndarray) -> bool:
+        """Whether a recorded episode goes into a data set."""
+        return True
 
     def floor_plan(self) -> np.ndarray | None:
         """States on an even grid over the floor, for pictures, in a task where one small thing moves."""

@@ -10,9 +10,11 @@ from gymnasium.envs.registration import load_env_creator
 
 from tempo_datasets import Source
 from tempo_datasets.errors import InputError, require_choice
-from tempo_envs.simulator import Simulator
+from tempo_envs.simulator import Simulator, simulator_of
+from tempo_envs.windows import OWN
 from tempo_envs.wrappers import FactorShift, GoalWindow
 from tempo_envs.wrappers.catalogue import CORRUPTIONS, OURS, PAPERS, PLANAR
+from tempo_envs.wrappers.proprioception import Proprioception
 
 SPELLINGS = {"color_jitter": "colour_jitter"}
 MOST_HEAVY_ENVS = 4
@@ -43,6 +45,9 @@ class Task:
     readings: tuple[str, ...] = ()  # variants with the task's own episodes, drawn or scored in another way
     source: tuple[str, ...] = ()  # digests of the user's code that it runs, for the keys of unfinished work
     planar: bool = False  # a flat scene, seen from above
+    step_limit: int | None = None  # of a task with its own starts and goals, in place of windows
+    one_goal: bool = False  # all of its episodes, and of its demonstrations, have the same
+    image_size: int = 224  # of its frames, unless another is asked for
 
     @property
     def usual_shifts(self) -> tuple[str, ...]:
@@ -58,7 +63,7 @@ class Task:
         return min(wanted, MOST_HEAVY_ENVS) if self.heavy else wanted
 
     def draws_goals(self, variant: str | None) -> bool:
-        return variant is not None and self.variants[variant] is not None
+        return bool(self.step_limit) or (variant is not None and self.variants[variant] is not None)
 
     def shift_named(self, shift: Shift) -> str | None:
         """The one name of a shift, or of a combination in whatever order, such as `blur+noise`."""
@@ -85,7 +90,7 @@ class Task:
         split: str = "eval",
         dataset: Source | None = None,
         skip_solved: bool | None = None,
-        image_size: int = 224,
+        image_size: int | None = None,
         frame_stride: int = 1,
         render_quality: str = "default",
         shift: Shift = None,
@@ -97,13 +102,18 @@ class Task:
         shifts = shifts_in(self.shift_named(shift))
         if variant is not None:
             require_choice(f"{self.name} variant", variant, self.variants)
-            budget = self.variants[variant] if budget is None else budget
-            if dataset is not None and variant not in self.readings:
-                raise InputError(f"{variant} has starts and goals of its own. Leave out the data set.")
-            if goal_offset is not None and self.draws_goals(variant):
-                warnings.warn(f"{variant} draws its own goals and ignores goal_offset.", stacklevel=2)
+        if budget is None:
+            budget = self.variants[variant] if variant else self.step_limit
+        if dataset is not None and (self.step_limit or variant not in (None, *self.readings)):
+            raise InputError(
+                f"{variant or self.name} has starts and goals of its own. Leave out the data set."
+            )
+        if goal_offset is not None and self.draws_goals(variant):
+            warnings.warn(
+                f"{variant or self.name} draws its own goals and ignores goal_offset.", stacklevel=2
+            )
         env: gym.Env = self.make_simulator(
-            image_size=image_size,
+            image_size=self.image_size if image_size is None else image_size,
             frame_stride=frame_stride,
             render_quality=render_quality,
             render_mode=render_mode,
@@ -120,9 +130,9 @@ class Task:
             dataset=dataset,
             skip_solved=self.skip_solved if skip_solved is None else skip_solved,
             shift_goal=shift_goal,
-            variant=variant if self.draws_goals(variant) else None,
+            variant=(variant or OWN) if self.draws_goals(variant) else None,
         )
         for name, corruption in CORRUPTIONS.items():
             if name in shifts and name not in self.factor_shifts:
                 env = corruption(env, severity, shift_goal)
-        return env
+        return Proprioception(env) if simulator_of(env).proprioception() else env

@@ -4,7 +4,7 @@ import warnings
 
 from tempo_datasets import Dataset, InputError, Source, open_dataset
 from tempo_datasets.sensors import TILE
-from tempo_envs.diffusion_policy import in_units_of
+from tempo_envs.diffusion_policy import as_gym_pusht, in_units_of
 from tempo_envs.layouts import fitting_tasks, require_task, state_columns, stated_task
 from tempo_envs.recorded import frame_error, of_task
 from tempo_envs.registry import resolve
@@ -31,6 +31,8 @@ def open_for(source: Source, task: str | None, image_size: int = 224, frame_stri
     dataset = open_dataset(source)
     if dataset.record.get("task") and task in (None, dataset.record["task"]):
         return dataset
+    if task and resolve(task).task.name == "GymPushT":
+        return as_gym_pusht(dataset)
     if (name := task_of(dataset, task)) is None:
         return dataset.scaled(
             max(image_size, TILE)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -15,6 +16,8 @@ from tempo_envs.simulator import Simulator, Snapshot, Window
 
 Draw = Callable[[np.random.Generator], Window | None]
 MAX_DRAWS = 2000
+OWN = "own"  # as a variant: the task's own starts and goals
+TRAIN_SEEDS = 5 * 2**29  # the first of those episodes' seeds in the train split
 _WINDOW_STREAM = 2
 _shared: WeakValueDictionary[object, Window] = WeakValueDictionary()
 
@@ -32,7 +35,7 @@ class WindowSource:
         skip_solved: bool,
     ) -> None:
         self._simulator, self._offset, self._split = simulator, offset, split
-        self._skip_solved = skip_solved
+        self._skip_solved, self._own = skip_solved, variant == OWN
         self._shares = simulator.shares_windows and dataset is None and variant is None
         self._draw: Draw
         self.frame_error: float | None = None
@@ -48,7 +51,14 @@ class WindowSource:
             _require_offset_fits(offset, simulator.episode_steps, simulator.name)
             self._draw = self._from_expert
 
+    def own(self, index: int, goal: Any = None) -> Window:
+        """In the eval split, the index is the seed that the task's own env would be reset with."""
+        self._simulator.factors = {}
+        return self._simulator.own_window(index + TRAIN_SEEDS * (self._split == "train"), goal)
+
     def __getitem__(self, index: int) -> Window:
+        if self._own:
+            return self.own(index)
         if not self._shares:
             return self._cut(index)
         key = type(self._simulator), self._offset, self._split, self._skip_solved, index

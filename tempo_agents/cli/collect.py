@@ -2,7 +2,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tempo_agents.cli.common import default_dataset
-from tempo_agents.pretrained.recipes import collection_for
+from tempo_agents.making.recipes import collection_for
 from tempo_envs.collection import Collection, collect
 from tempo_envs.registry import resolve
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from tempo_agents.cli import evaluate
 from tempo_agents.cli.common import Hardware, next_run, task_name
-from tempo_agents.pretrained.best import BEST
+from tempo_agents.pretrained.names import BEST
 from tempo_datasets import InputError
 from tempo_envs.registry import resolve
 
@@ -54,6 +54,8 @@ class Command:
             first_window=self.first_window,
             out=self.out or next_run("demo"),
             overwrite=self.overwrite,
-            env=evaluate.EnvFlags(render_quality=quality, skip_solved=not crosses or None),
+            env=evaluate.EnvFlags(
+                render_quality=quality, skip_solved=not (crosses or scenario.task.step_limit) or None
+            ),
             hardware=self.hardware,
         ).run(command)

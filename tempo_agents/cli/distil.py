@@ -2,13 +2,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tempo_agents.cli.common import RUNS, Hardware, default_dataset
-from tempo_agents.experiments.distil import distil_agent
-from tempo_agents.pretrained.names import TASKS, locate
-from tempo_agents.pretrained.recipes import distillation_for
+from tempo_agents.making.distil import distil_agent
+from tempo_agents.making.recipes import RECIPES
+from tempo_agents.pretrained.names import locate
 from tempo_agents.pretrained.sources import task_at
 from tempo_agents.world_models.recipe import Distillation
 from tempo_datasets import InputError
-from tempo_envs.registry import resolve
 
 
 @dataclass(frozen=True)
@@ -31,8 +30,8 @@ class Command:
     hardware: Hardware = field(default_factory=Hardware)
 
     def task_defaults(self) -> "Command":
-        task = task_at(self.model)
-        return Command(recipe=distillation_for(resolve(task).task.name if task in TASKS else task or ""))
+        best = RECIPES.get(f"best/{(task_at(self.model) or '').lower()}")
+        return Command(recipe=(best and best.distillation) or Distillation())
 
     def run(self, command: str) -> None:
         folder, task = locate(self.model, "compact"), task_at(self.model)

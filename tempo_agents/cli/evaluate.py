@@ -18,12 +18,11 @@ from tempo_agents.experiments.arms import (
 )
 from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.evaluation import Run, window_indices
-from tempo_agents.experiments.online import MAX_ROUNDS
 from tempo_agents.experiments.results import RESULT_FOLDER
 from tempo_agents.experiments.rollouts import Agent
+from tempo_agents.making.schedule import MAX_ROUNDS
 from tempo_agents.planning.settings import GuidedSettings, SearchSettings
-from tempo_agents.pretrained.best import BEST
-from tempo_agents.pretrained.names import NAMES
+from tempo_agents.pretrained.names import BEST, NAMES
 from tempo_agents.pretrained.sources import has_metric, is_foreign, size_at
 from tempo_datasets import InputError
 from tempo_datasets.errors import require_at_most, require_choice, require_whole
@@ -41,8 +40,8 @@ class EnvFlags:
     """Cut windows from this data set, in any format that has states, instead of simulating them."""
     skip_solved: bool | None = None
     """Leave out windows that are solved at the start. By default as in the paper."""
-    image_size: int = 224
-    """The side of a frame, in pixels."""
+    image_size: int | None = None
+    """The side of a frame, in pixels. By default 224, or a benchmark's own."""
     render_quality: str = "default"
     """default, light or fast."""
     severity: float = 1.0
@@ -146,7 +145,9 @@ class Command:
     def _arms(self) -> dict[str, Agent]:
         shipped = f"lewm/{task_name(self.task)}"
         known = shipped in NAMES or self.size == "full"
-        if self.model is None and not known and not self.arm:
+        # A benchmark has our agent alone.
+        best = self.best or (self.model is None and not known and shipped.replace("lewm", "best") in BEST)
+        if self.model is None and not (known or best or self.arm):
             raise InputError(
                 f"No agent ships for {self.task}. Give --model or --arm, or --model none for floors."
             )
@@ -162,13 +163,13 @@ class Command:
             arms |= our_arm(agent.with_settings(**asdict(self.guided)), prior=self.prior)
             arms |= {} if "saved" in self.skip else saved_arm(saved, arms)
             arms = {name: arm for name, arm in arms.items() if name.removesuffix(" (ours)") not in self.skip}
-        elif self.route or (self.adapt and not self.best) or self.prior or self.clamp:
+        elif self.route or (self.adapt and not best) or self.prior or self.clamp:
             raise InputError(
                 "--route, --clamp, --adapt and --prior need a model. Give --model a name or a folder."
             )
-        arms |= self._best_arms()
+        arms |= self._best_arms() if best else {}
         if self.controls:
-            tested = "best (ours)" if self.best else "prior (ours)"
+            tested = "best (ours)" if best else "prior (ours)" if self.prior else next(reversed(arms), "")
             if not (isinstance(guided := arms.get(tested), TempoAgent) and guided.settings.prior):
                 raise InputError(
                     "--controls tests an action prior. Add --prior, or --best where that has one."
@@ -182,8 +183,6 @@ class Command:
         return arms
 
     def _best_arms(self) -> dict[str, Agent]:
-        if not self.best:
-            return {}
         require_choice("agent for --best", name := f"best/{task_name(self.task)}", BEST)
         best = TempoAgent.from_pretrained(name, device=self.hardware.device, seed=self.planner.seed)
         adapting = {"best + adapt (ours)": best.with_settings(adapt=True)} if self.adapt else {}

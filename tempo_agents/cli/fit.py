@@ -10,12 +10,12 @@ from tempo_agents.cli.common import (
     metric_named,
     task_name,
 )
-from tempo_agents.experiments.fit import Schedule, fit_agent
-from tempo_agents.experiments.online import ROUNDS
+from tempo_agents.making.recipes import recipe_for
+from tempo_agents.making.rounds import fit_agent
+from tempo_agents.making.schedule import Schedule
 from tempo_agents.metric import MetricSettings
 from tempo_agents.metric.registry import PAPERS
 from tempo_agents.planning.settings import SearchSettings
-from tempo_agents.pretrained.recipes import online_rounds_for
 from tempo_agents.pretrained.sources import size_at, task_at
 from tempo_agents.world_models import PatchConfig, PatchWorldModel, WorldModel
 from tempo_agents.world_models.registry import fits_itself
@@ -49,7 +49,7 @@ class Command:
     overwrite: bool = False
     """Replace the folder if it holds a model."""
     metric: str = PAPERS
-    """The distance: temporal (the paper's F_phi), quasimetric, or package:factory for your own."""
+    """The distance: temporal (the paper's F_phi), quasimetric, bootstrapped, or your package:factory."""
     distance: MetricSettings = field(default_factory=MetricSettings)
     schedule: Schedule = field(default_factory=Schedule)
     planner: SearchSettings = field(default_factory=SearchSettings)
@@ -58,7 +58,9 @@ class Command:
     def task_defaults(self) -> "Command":
         if fits_itself(size_at(self.model, self.size)) or (task := self._task()) is None:
             return Command()
-        return Command(schedule=Schedule(online_rounds=online_rounds_for(resolve(task).task.name, ROUNDS)))
+        return Command(
+            schedule=Schedule(online_rounds=recipe_for(resolve(task).task.name).schedule.online_rounds)
+        )
 
     def run(self, command: str) -> None:
         size, task = "patch" if self.encoder else size_at(self.model, self.size), self._task()

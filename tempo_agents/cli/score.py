@@ -5,7 +5,7 @@ from tempo_agents.agent import TempoAgent
 from tempo_agents.cli.common import Hardware, list_written, metric_named, next_run
 from tempo_agents.experiments.offline import METHOD, SCORE_FOLDER, score_offline, score_table, write_score
 from tempo_agents.experiments.tables import format_table
-from tempo_agents.pretrained.loading import opened_for
+from tempo_agents.making.loading import opened_for
 from tempo_datasets.files import atomic, require_free
 from tempo_envs.registry import BUILT_IN
 

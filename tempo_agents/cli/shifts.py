@@ -6,12 +6,12 @@ from typing import Any
 from tempo_agents import __version__
 from tempo_agents.cli import evaluate
 from tempo_agents.cli.common import list_written, next_run
-from tempo_agents.experiments.online import ROUNDS
 from tempo_agents.experiments.reporting.pages import PAGE, Block, write_page
 from tempo_agents.experiments.reporting.shift_grid import shift_grids
 from tempo_agents.experiments.reproduction.simulators import why_missing
 from tempo_agents.experiments.results import Results
 from tempo_agents.experiments.tables import format_table
+from tempo_agents.making.schedule import ROUNDS
 from tempo_agents.planning.settings import GuidedSettings
 from tempo_agents.pretrained.names import NAMES
 from tempo_datasets import InputError
@@ -68,7 +68,8 @@ class Command(evaluate.Command):
         known = dict.fromkeys(one for task in BUILT_IN.values() for one in task.shifts)
         for shift in shifts_in(self.shift):
             require_choice("shift", shift, known)
-        tasks = [task for task in BUILT_IN.values() if not self.shift or self._shifts_of(task)]
+        tasks = [task for task in BUILT_IN.values() if not task.step_limit]  # a benchmark is run by its name
+        tasks = [task for task in tasks if not self.shift or self._shifts_of(task)]
         if lacking := [one for one in self.shift if not any(one in self._shifts_of(task) for task in tasks)]:
             raise InputError(f"No task has all of {lacking[0]}. Combine shifts that one task has.")
         tasks = list(filter(_can_run, tasks))

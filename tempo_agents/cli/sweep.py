@@ -94,8 +94,8 @@ class Command:
         from tempo_agents.experiments import sweep
         from tempo_agents.experiments.conditions import Condition
         from tempo_agents.experiments.evaluation import window_indices
+        from tempo_agents.making.recipes import collection_for, training_for
         from tempo_agents.pretrained.names import locate
-        from tempo_agents.pretrained.recipes import collection_for, recipe_for
 
         if not (self.set and self.seeds) or len({*self.seeds}) < len(self.seeds):
             raise InputError("Give a setting and distinct seeds, as in --set weight=0,0.5,1 --seeds 0 1 2.")
@@ -113,7 +113,7 @@ class Command:
         flags = {name: getattr(self, name) for name in ("task", "offset", "windows", "split", "prior")}
         flags |= {"gif_windows": 0, "render_quality": "light" if task.slow_frames else None}
         plan = sweep.Plan(
-            combinations, self.seeds, plain, None, data, recipe_for(task.name), flags, task.source
+            combinations, self.seeds, plain, None, data, training_for(task.name), flags, task.source
         )
         if plan.first == "train":
             if self.model:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from tempo_agents.cli.common import Hardware, default_dataset, default_world_model, seed_suffix
-from tempo_agents.pretrained.recipes import recipe_for
+from tempo_agents.making.recipes import training_for
 from tempo_agents.world_models import CompactConfig, FullConfig
 from tempo_agents.world_models.recipe import FullRecipe, PatchRecipe, Recipe
 from tempo_datasets import open_dataset
@@ -74,7 +74,9 @@ class Command(Shared):
 
     def task_defaults(self) -> "Command":
         return Command(
-            recipe=recipe_for(task_of(open_dataset(self._dataset()), self.task) or "", self.recipe.objective)
+            recipe=training_for(
+                task_of(open_dataset(self._dataset()), self.task) or "", self.recipe.objective
+            )
         )
 
     def run(self, command: str) -> None:

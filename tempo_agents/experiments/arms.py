@@ -3,6 +3,7 @@
 import copy
 import inspect
 import math
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,21 +12,14 @@ from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.floors import FLOORS
 from tempo_agents.experiments.rollouts import Agent
 from tempo_agents.metric.registry import CUSTOM, name_of
-from tempo_agents.planning.settings import Settings
+from tempo_agents.planning.settings import PAPERS, PRESETS, SWITCHES, Settings
 from tempo_agents.pretrained.storage import code_name
 from tempo_agents.world_models.protocol import tensors_hash, weights_hash
 from tempo_datasets.errors import InputError
+from tempo_datasets.files import digest
 from tempo_envs.registry import import_package
 
 FLAT, TEMPO = "flat", "TEMPO"
-OPTIONS = {
-    "route": False,
-    "adapt": False,
-    "prior": False,
-    "subgoals": None,
-    "search": None,
-    "clamp": None,
-}  # each, when off
 
 
 def paper_arms(agent: TempoAgent) -> dict[str, Agent]:
@@ -42,14 +36,17 @@ def paper_arms(agent: TempoAgent) -> dict[str, Agent]:
 
 
 def options_of(agent: TempoAgent) -> list[str]:
-    """Those of our options that it has on."""
+    """Those of our options that it has on, each as the keyword that turns it off."""
     chosen = agent.settings.plain()
-    return [name for name in OPTIONS if chosen.get(name)]
+    stages = {stage: chosen.get(stage, PAPERS[stage]) for stage in ("subgoals", "encoder", "search")}
+    switch = {choice: name for name, choice in SWITCHES.items()}
+    ours = [one for one in stages.items() if one[1] not in (*PAPERS.values(), *PRESETS.values())]
+    return [switch.get(one, one[0]) for one in ours] + ["clamp"] * bool(chosen["clamp"])
 
 
 def plain_options(agent: TempoAgent) -> dict[str, Any]:
     """The settings that turn those off."""
-    return {name: OPTIONS[name] for name in options_of(agent)}
+    return {name: False if name in SWITCHES else None for name in options_of(agent)}
 
 
 def saved_arm(saved: TempoAgent, others: Mapping[str, Agent]) -> dict[str, Agent]:
@@ -81,13 +78,19 @@ class WrongGoal:
 
 
 def control_arms(name: str, agent: TempoAgent) -> dict[str, Agent]:
-    """For an arm with a prior, the three that say where its success comes from."""
+    """For an arm with a prior, those that say where its success comes from."""
     name = name.removesuffix(" (ours)")
-    return {
-        f"{name}, wrong goal (ours)": WrongGoal(agent.with_settings()),
-        f"{name}, no search (ours)": agent.with_settings(rollouts=0),
-        f"{name}, flat cost (ours)": agent.with_settings(weight=0),
-    }
+    controls: dict[str, Agent] = {"wrong goal": WrongGoal(agent.with_settings())}
+    if agent.settings.subgoals == "proposed":
+        changes: dict[str, Any] = {
+            "prior alone": {"subgoals": "goal", "rollouts": 0},
+            "unranked subgoals": {"proposals": 1},
+            "ranked by latent distance": {"weight": 0},
+        }
+    else:
+        changes = {"no search": {"rollouts": 0}, "flat cost": {"weight": 0}}
+    controls |= {control: agent.with_settings(**one) for control, one in changes.items()}
+    return {f"{name}, {control} (ours)": arm for control, arm in controls.items()}
 
 
 def under_lewm_protocol(agent: TempoAgent, task: str, released: bool = False) -> TempoAgent:
@@ -162,7 +165,7 @@ def describe_arm(agent: Agent) -> dict[str, Any]:
     code = {name: code_name(part) for name, part in agent.settings.own.items()}
     prior = agent.settings.needs_prior and agent.parts.prior
     guide, encoder = (
-        (agent.settings.route or agent.settings.subgoals == "route") and agent.parts.guide,
+        agent.settings.route and agent.parts.guide,
         agent.settings.adapt and agent.parts.encoder,
     )
     return {
@@ -176,6 +179,11 @@ def describe_arm(agent: Agent) -> dict[str, Any]:
         "metric": code_name(agent.metric) if name_of(agent.metric) == CUSTOM else name_of(agent.metric),
         "metric_settings": agent.parts.metric_settings.plain(),
         "prior_sha256": weights_hash(prior.network) if prior else None,
+        "proposer_sha256": weights_hash(agent.parts.proposer)
+        if agent.settings.subgoals == "proposed"
+        else None,
+        "goal_sha256": agent.parts.goal
+        and digest([[zlib.crc32(one.tobytes()) for one in step] for step in agent.parts.goal]),
         "guide_sha256": tensors_hash(guide.tensors()) if guide else None,
         "tuned_encoder_sha256": tensors_hash(encoder.model.state_dict() | encoder.correction_tensors())
         if encoder

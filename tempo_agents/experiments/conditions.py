@@ -62,7 +62,7 @@ class Condition:
                 "skip_solved": bool(env.get_wrapper_attr("skip_solved")),
                 "split": full["split"],
                 "dataset_sha256": dataset and dataset.sha256,
-                "image_size": int(full["image_size"]),
+                "image_size": int(simulator_of(env).image_size),
                 "render_quality": full["render_quality"],
             }
             data = {**dataset.record, "frame_error": env.get_wrapper_attr("frame_error")} if dataset else None

@@ -4,26 +4,27 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tempo_agents.experiments.arms import FLAT
-from tempo_agents.experiments.online import ROUND_EPISODES, ROUNDS
 from tempo_agents.experiments.overlap import VERDICTS
 from tempo_agents.experiments.seen import seen_shifts
 from tempo_agents.experiments.statistics import episodes_of
+from tempo_agents.making.schedule import ROUND_EPISODES, ROUNDS
 from tempo_agents.metric import MetricSettings
 from tempo_agents.metric.registry import PAPERS
-from tempo_agents.planning.settings import SearchSettings, Settings
-from tempo_agents.world_models.recipe import Recipe
+from tempo_agents.planning.settings import PAPERS as STAGES
+from tempo_agents.planning.settings import PRESETS, SearchSettings, Settings
+from tempo_agents.world_models.recipe import ACTIONS, Recipe
 from tempo_envs.recorded import LIKE_FRAMES
-from tempo_envs.registry import BUILT_IN
+from tempo_envs.registry import BUILT_IN, resolve
 from tempo_envs.task import shifts_in
 from tempo_envs.wrappers.catalogue import OURS, PLANAR
 
 Record = Mapping[str, Any]
 _OPTIONS = {
     "route": "it aims at subgoals from recorded episodes, and clamps those plans' candidates",
+    "proposed": "it aims at the best of the subgoals that a generative model proposes",
+    "learned": "it aims at subgoals that the action prior predicts",
     "adapt": "it may correct frames and tune a copy of its encoder, from its own episodes",
-    "prior": "it searches among the rollouts of an action prior, and plans again after each block",
-    "subgoals": "it aims at subgoals",
-    "clamp": "its model sees candidates clamped to the action bounds",
+    "guided": "it takes its plans from an action prior, and plans again after each block",
 }
 
 
@@ -55,12 +56,14 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
         yield f"Objective: SIGReg has weight {sigreg:g}; LeWM has {Recipe.sigreg_weight}."
     if train.get("objective") == "lewm-idm":
         yield "Objective: lewm-idm, which is ours: LeWM's, with actions also predicted from pairs of latents."
+    if train.get("objective") == ACTIONS:
+        yield "Objective: the likelihood of the coming actions, which is ours."
     if train.get("anchor_weight"):
         yield "Objective: the latent was tied to colour spots and slow features; the paper's is not."
     if train.get("augment"):
         for shift in sorted({shift for one in conditions for shift in seen_shifts(arm, one["settings"])}):
             yield f"Seen shift: {arm['model']} trained on augmentations of the same family as {shift}."
-        yield "Training: frames were augmented with random colours and blur; the paper's are not."
+        yield "Training: frames were augmented; the paper's are not."
     if train.get("distillation"):
         yield "Encoder: distilled from the one that the predictor learned with; the paper has no such stage."
     if arm["metric"] != PAPERS:
@@ -93,10 +96,14 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
     yield f"Online rounds: {ran}; the paper has {ROUNDS * ROUND_EPISODES} episodes with an exploratory one."
     paper = {**SearchSettings().plain(), "kappa": 25, "max_gap": 75, "context_length": 3}
     ours = {**arm["settings"], **{name: arm[name] for name in ("kappa", "max_gap", "context_length")}}
-    for option, what in _OPTIONS.items():
-        if ours.get(option) and ours.pop(option):
-            yield f"Arm {arm_name}: {what}. That is ours, and not in the paper."
-    for name in ("rollouts", "refinements", *_OPTIONS):
+    for stage in STAGES:
+        if (choice := ours.pop(stage, None)) in _OPTIONS:
+            yield f"Arm {arm_name}: {_OPTIONS[choice]}. That is ours, and not in the paper."
+        elif choice not in (None, *STAGES.values(), *PRESETS.values()):
+            yield f"Planner: {stage}={choice}."
+    if ours.get("clamp") and ours.pop("clamp"):
+        yield f"Arm {arm_name}: its model sees candidates clamped to the action bounds. That is ours."
+    for name in ("rollouts", "refinements", "proposals", "clamp"):
         if (value := ours.pop(name, None)) is not None and value != getattr(Settings, name):
             yield f"Arm {arm_name}: {name}={value}."
     for name, value in ours.items():
@@ -135,7 +142,7 @@ def _of_condition(condition: Record, learned_online: bool) -> Iterator[str]:
         yield "Goals: shifted too; the paper keeps them clean."
     if settings["split"] == "train":
         yield "Windows: from the train split, so the models may have seen their episodes."
-    if settings["image_size"] != 224:
+    if settings["image_size"] != resolve(settings["task"]).task.image_size:
         yield f"Frames: {settings['image_size']} px; the paper has 224."
     if settings["render_quality"] != "default":
         yield f"Frames: drawn at {settings['render_quality']} quality; the paper has the simulator's default."

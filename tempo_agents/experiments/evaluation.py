@@ -27,7 +27,7 @@ from tempo_agents.experiments.arms import (
 from tempo_agents.experiments.conditions import Condition, told_apart
 from tempo_agents.experiments.departures import list_departures
 from tempo_agents.experiments.floors import DO_NOTHING, FLOORS, RANDOM, DoNothing, UniformRandom
-from tempo_agents.experiments.online import MAX_ROUNDS, learn_online
+from tempo_agents.experiments.online import learn_online
 from tempo_agents.experiments.overlap import overlaps
 from tempo_agents.experiments.recording import Recorder
 from tempo_agents.experiments.reporting.animation import write_gif
@@ -37,6 +37,8 @@ from tempo_agents.experiments.reporting.pages import write_results_page
 from tempo_agents.experiments.reporting.reports import OUTCOMES, write_reports
 from tempo_agents.experiments.results import FORMAT, FORMAT_VERSION, RESULT_FOLDER, Results
 from tempo_agents.experiments.rollouts import Agent, Rollout, roll_out
+from tempo_agents.goals import AnyOf, InOrder
+from tempo_agents.making.schedule import MAX_ROUNDS
 from tempo_agents.world_models.protocol import weights_hash
 from tempo_datasets.errors import InputError, require_at_most, require_whole
 from tempo_datasets.files import PathLike, atomic, digest, is_whole, require_free, resumable, write_json
@@ -63,9 +65,15 @@ def evaluate(
     gif_windows: int = 4,
     hold: bool = False,
     explain: bool = False,
+    goal: Any = None,
     **env_kwargs: Any,
 ) -> Results:
     """Run `arms`, anything with `act` and `reset`, beside the do-nothing and random floors.
+
+    Example:
+        >>> results = evaluate({"best": TempoAgent.from_pretrained("best/tworoom")}, "tworoom", windows=2)
+        >>> [row["arm"] for row in results.rows()]
+        ['do-nothing', 'random', 'best']
 
     Args:
         env_id: An ID, or a name such as `tworoom-crossroom`.
@@ -78,6 +86,8 @@ def evaluate(
         out: A folder for the report, JSON, CSV, TensorBoard log, curves and GIF. A killed run resumes.
         hold: Play on to the budget after a success, and also record whether the goal holds at the end.
         explain: Sort each failure of a `TempoAgent` by its cause, and show its plans in the report.
+        goal: What the arms are shown in place of each episode's goal frame, such as an `AnyOf`. Success is
+            still the task's. In a task with one goal, an agent that was saved with a goal goes to that.
         env_kwargs: For `gym.make`, such as `goal_offset=75`.
     """
     run = Run(
@@ -90,6 +100,7 @@ def evaluate(
         adapt_rounds=adapt_rounds,
         hold=hold,
         explain=explain,
+        goal=goal if goal is None or isinstance(goal, AnyOf | InOrder) else AnyOf([goal]),
     )
     return run.on([Condition.of(env_id, env_kwargs)], out, overwrite)
 
@@ -118,6 +129,7 @@ class Run:
     adapt_rounds: int = 0
     hold: bool = False
     explain: bool = False
+    goal: Any = None
 
     def __post_init__(self) -> None:
         check_arms(self.arms)
@@ -170,7 +182,9 @@ class Run:
                 "num_envs": int(self.num_envs),
                 **job,
                 "baseline": FLAT if FLAT in arms else next(iter(arms), RANDOM),
-                "departures": list_departures(arms, records, self.online_rounds > 0),
+                "departures": list_departures(arms, records, self.online_rounds > 0)
+                + ["Goals: the arms were shown the user's, and not each episode's."]
+                * (self.goal is not None),
                 "conditions": list(records),
             }
             if out is not None and films is not None:
@@ -189,7 +203,7 @@ class Run:
         label, space = condition.label, condition.action_space
         # Other people's code may change between two tries, so nothing that it made is reused.
         pinned = [name for name in (*FLOORS, *about) if name in FLOORS or about[name]["ours"]]
-        pinned = pinned if condition.settings["task"] in BUILT_IN else []
+        pinned = pinned if condition.settings["task"] in BUILT_IN and self.goal is None else []
         arms = {name: self._prepared(name, condition, name in pinned, work) for name in self.arms}
         agents: dict[str, Agent] = {DO_NOTHING: DoNothing(space), RANDOM: UniformRandom(space), **arms}
         keywords = {**condition.keywords, "frame_stride": shared_frame_stride(arms, condition.keywords)}
@@ -210,7 +224,8 @@ class Run:
                         # A floor reads only an episode's first frame, and drawing can be most of the cost.
                         stride = condition.settings["budget"] if name in FLOORS else keywords["frame_stride"]
                         watched = name not in FLOORS and (self.explain or films is not None)
-                        rollouts = self._rollouts(agent, envs, batch, stride, watched)
+                        goal = None if name in FLOORS else self._goal_for(agent, condition)
+                        rollouts = self._rollouts(agent, envs, batch, stride, watched, goal)
                         if name in pinned:
                             write_json(kept, rollouts)
                     for index, rollout in zip(batch, rollouts, strict=True):
@@ -239,13 +254,18 @@ class Run:
             "outcomes": outcomes,
         }
 
+    def _goal_for(self, agent: Agent, condition: Condition) -> Any:
+        if self.goal is None and isinstance(agent, TempoAgent) and resolve(condition.env_id).task.one_goal:
+            return agent.goal
+        return self.goal
+
     def _rollouts(
-        self, agent: Agent, envs: EnvBatch, batch: list[int], stride: int, watched: bool
+        self, agent: Agent, envs: EnvBatch, batch: list[int], stride: int, watched: bool, goal: Any
     ) -> list[Any]:
         if not watched:
-            return roll_out(agent, envs, batch, stride, self.hold)
+            return roll_out(agent, envs, batch, stride, self.hold, goal=goal)
         with Recorder(agent, envs.budget, stride, self.explain) as recorder:
-            recorder.add_to(rollouts := roll_out(agent, envs, batch, stride, self.hold, recorder))
+            recorder.add_to(rollouts := roll_out(agent, envs, batch, stride, self.hold, recorder, goal))
         return rollouts
 
     def _prepared(self, name: str, condition: Condition, pinned: bool, work: Path) -> Agent:
@@ -267,7 +287,6 @@ class Run:
             condition.env_id,
             rounds=rounds,
             metric=self.online_rounds > 0,
-            prior=self.online_rounds > 0,
             checkpoint=work / f"{digest([condition.settings, name])}.pt" if pinned else None,
             **{**condition.keywords, "image_size": condition.settings["image_size"]},
         )

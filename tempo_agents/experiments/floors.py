@@ -20,7 +20,7 @@ class DoNothing:
         pass
 
     def act(self, obs: np.ndarray, goal: np.ndarray) -> np.ndarray:
-        return np.stack([self._action] * len(obs))
+        return np.stack([self._action] * len(goal))
 
 
 class UniformRandom:

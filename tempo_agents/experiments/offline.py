@@ -41,8 +41,10 @@ def score_offline(agent: TempoAgent, data: Dataset, windows: int = 100) -> dict[
     if task and theirs and task != theirs:
         raise InputError(f"{data.name} is of {theirs}, and the agent of {task}. Give data of {task}.")
     starts, goals, recorded, episodes = _windows(agent, as_trained(agent, data), windows)
-    aimed, stats = agent._aimed(starts, goals), agent.parts.actions
-    planned = np.stack(agent._plans(aimed))
+    stats, (aimed, planned) = (
+        agent.parts.actions,
+        agent.decider.first_plans(list(starts), [((one,),) for one in goals]),
+    )
 
     def error(guess: Any) -> list[float]:
         missed = (guess - recorded[:, : planned.shape[1]]) / stats.std
@@ -51,9 +53,8 @@ def score_offline(agent: TempoAgent, data: Dataset, windows: int = 100) -> dict[
     plans = torch.from_numpy(recorded).reshape(1, windows, agent.settings.horizon, -1).to(agent.device)
     ranks = []
     for place, episode in enumerate(aimed):
-        context, past = torch.stack(episode.context)[None], torch.stack(episode.blocks)[None, 1:]
         with torch.no_grad():
-            path = agent._stages.model.rollout(context, past, plans)
+            path = agent.decider.predict(episode, recorded)[None]
             costs = torch.as_tensor(agent.cost(path, plans, episode.goal_latent[None]))[0]
         beaten = (costs > costs[place]).sum() + ((costs == costs[place]).sum() - 1) / 2
         ranks.append(100 * beaten.item() / (windows - 1))
@@ -66,6 +67,11 @@ def score_offline(agent: TempoAgent, data: Dataset, windows: int = 100) -> dict[
         "action_error": {"agent": error(planned), "floor": error(np.array(stats.mean))},
         "rank": {"agent": ranks, "floor": [50.0] * windows},
     }
+
+
+def beats_its_floors(score: Mapping[str, Any]) -> bool:
+    error, rank = ({who: np.mean(values) for who, values in score[one].items()} for one in MEASURES)
+    return bool(error["agent"] < error["floor"] and rank["agent"] > rank["floor"])
 
 
 def score_table(score: Mapping[str, Any]) -> list[list[str]]:
@@ -107,7 +113,7 @@ def _windows(
             f"{data.name} has no held-out episode of {steps} steps. Every tenth one is held out."
         )
     picks, rows = draw_starts(data.lengths[held_out], np.full(count, gap), np.random.default_rng(0))
-    side, episodes = agent.env_kwargs.get("image_size"), held_out[picks].tolist()
+    side, episodes = agent.decider.model.image_size, held_out[picks].tolist()
     ends, actions = [], []
     with data.reading() as read:
         for episode, row in zip(episodes, rows.tolist(), strict=True):

@@ -11,13 +11,13 @@ from tqdm import tqdm
 from tempo_agents.agent import TempoAgent
 from tempo_agents.board import Board
 from tempo_agents.experiments.rollouts import roll_out
+from tempo_agents.making.schedule import MAX_ROUNDS, ROUND_EPISODES, ROUNDS
 from tempo_agents.progress import load_progress, save_progress
 from tempo_datasets.errors import require_at_most, require_whole
 from tempo_envs.batch import EnvBatch
 from tempo_envs.registry import resolve
 
 logger = logging.getLogger(__name__)
-ROUNDS, ROUND_EPISODES, MAX_ROUNDS = 8, 50, 1000
 LOG_EVERY = 25
 
 
@@ -28,15 +28,15 @@ def learn_online(
     rounds: int = ROUNDS,
     episodes: int = ROUND_EPISODES,
     metric: bool = True,
-    prior: bool = True,
+    prior: bool = False,
     checkpoint: Path | None = None,
     board: Board | None = None,
     **env_kwargs: Any,
 ) -> list[float]:
     """Update `agent` in place, leave it frozen, and return each round's share of successes.
 
-    With `checkpoint`, a killed call goes on from its last whole round. Without `metric`, F_phi stays fixed,
-    and without `prior`, so does the action prior.
+    With `checkpoint`, a killed call goes on from its last whole round. Without `metric`, F_phi stays fixed.
+    The action prior learns only with `prior`.
     """
     require_whole(0, rounds=rounds)
     require_at_most(MAX_ROUNDS, rounds=rounds)

@@ -117,6 +117,7 @@ class Results:
             ),
             "seen": "+".join(seen_shifts(about, condition["settings"])) or None,
             "episodes": len(set(episodes)),
+            "score": statistics.mean(outcome["score"]) if "score" in outcome else None,
         }
 
     def _clean(self, part: dict[str, Any]) -> dict[str, Any] | None:
@@ -164,8 +165,8 @@ class Results:
             title += f", {first['solved_at_start']:.1f}% solved at the start"
             if first["starts_adjusted"]:
                 title += f", {first['starts_adjusted']} starts moved to fit the shift"
-            header = ["arm", "model", "success %", "at the end", f"vs {baseline}", "vs TEMPO", "vs random"]
-            header += ["vs clean", "median steps", "final error", "seen in training"]
+            header = ["arm", "model", "success %", "score", "at the end", f"vs {baseline}", "vs TEMPO"]
+            header += ["vs random", "vs clean", "median steps", "final error", "seen in training"]
             yield title, [header, *map(self._texts, rows)]
             sorted_ = {arm: one["failure"] for arm, one in condition["outcomes"].items() if "failure" in one}
             if sorted_ and "subset" not in condition:
@@ -179,6 +180,7 @@ class Results:
             row["arm"],
             ", ".join(part for part in (row["model"], row["size"]) if part),
             format_estimate(row, "success"),
+            "" if row["score"] is None else f"{row['score']:.3f}",
             format_estimate(row, "success_at_end"),
             format_estimate(row, "vs_baseline", "+"),
             "" if row["baseline"] == TEMPO else format_estimate(row, "vs_tempo", "+"),

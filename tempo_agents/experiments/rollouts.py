@@ -1,4 +1,4 @@
-"""One agent on one batch of windows. The agent is handed frames and nothing else."""
+"""One agent on one batch of windows. The agent is handed observations and goals, and nothing else."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -7,6 +7,7 @@ from typing import Any, NotRequired, Protocol, TypedDict
 import numpy as np
 
 from tempo_agents.agent import TempoAgent
+from tempo_datasets.dataset import PIXELS
 from tempo_datasets.errors import InputError
 from tempo_envs.batch import EnvBatch
 
@@ -25,6 +26,7 @@ class Rollout(TypedDict):
     window: dict[str, Any]
     steps: int  # to the first success, or else the budget
     final_error: float | None
+    score: NotRequired[float]  # the best of the episode
     success_at_end: NotRequired[bool]
     failure: NotRequired[str | None]
     film: NotRequired[dict[str, Any]]
@@ -38,8 +40,12 @@ def roll_out(
     frame_stride: int | None = None,
     hold: bool = False,
     watch: Callable[[np.ndarray, np.ndarray, np.ndarray], object] | None = None,
+    goal: Any = None,
 ) -> list[Rollout]:
-    """With `hold`, episodes go on to the budget. `watch` is given the frames, goals and ends at each step."""
+    """With `hold`, episodes go on to the budget. `watch` is given the frames, goals and ends at each step.
+
+    The agent is shown `goal`, if there is one, in place of the windows' own.
+    """
     later = getattr(agent, "shown_window", 0)
     others = envs.reset([window + later for window in windows], frame_stride) if later else None
     starts = envs.reset(windows, frame_stride)
@@ -47,13 +53,16 @@ def roll_out(
     rollouts = [
         Rollout(success=False, actions=[], window=start.window, steps=0, final_error=None) for start in starts
     ]
-    done = np.zeros(len(windows), dtype=bool)
+    done, vectors = np.zeros(len(windows), dtype=bool), [one.vectors for one in starts]
     takes_done = "done" in inspect.signature(agent.act).parameters
     expected = (len(windows), *envs.action_space.shape)
 
     def ask() -> np.ndarray:
         flags = {"done": done.copy()} if takes_done else {}
-        actions = agent.act(frames.copy(), goals.copy(), **flags)
+        seen: Any = frames.copy()
+        if vectors[0]:
+            seen = {PIXELS: seen, **{name: np.stack([one[name] for one in vectors]) for name in vectors[0]}}
+        actions = agent.act(seen, goals.copy() if goal is None else goal, **flags)
         actions = np.asarray(
             actions.detach().cpu() if hasattr(actions, "detach") else actions, dtype=np.float32
         )
@@ -74,11 +83,13 @@ def roll_out(
         for index, step in envs.step(
             {index: actions[index] for index in np.flatnonzero(~done).tolist()}
         ).items():
-            rollout, frames[index] = rollouts[index], step.frame
+            rollout, frames[index], vectors[index] = rollouts[index], step.frame, step.vectors
             rollout["actions"].append(actions[index].tolist())
             rollout["steps"] += not rollout["success"]
             rollout["success"] |= step.success
             rollout["final_error"] = step.error
+            if step.score is not None:
+                rollout["score"] = max(rollout.get("score", 0.0), step.score)
             held = hold and step.success and len(rollout["actions"]) < envs.budget
             done[index] = step.over and not held
             if hold:

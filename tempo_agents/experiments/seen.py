@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tempo_agents.world_models.recipe import ACTIONS
 from tempo_envs.task import shifts_in
 
 SHIFTS_SEEN = ("blur", "colour_jitter")  # the test-time shifts that the augmentations of training resemble
+CAMERA_SHIFTS_SEEN = (*SHIFTS_SEEN, "noise", "camera_shift")
 
 
 def seen_shifts(arm: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:
     """`arm` and `settings` are as a result records them."""
-    augmented = arm.get("provenance", {}).get("train", {}).get("augment")
-    return [shift for shift in shifts_in(settings["shift"]) if augmented and shift in SHIFTS_SEEN]
+    train = arm.get("provenance", {}).get("train", {})
+    seen = CAMERA_SHIFTS_SEEN if train.get("objective") == ACTIONS else SHIFTS_SEEN
+    return [shift for shift in shifts_in(settings["shift"]) if train.get("augment") and shift in seen]

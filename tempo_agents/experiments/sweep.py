@@ -12,7 +12,6 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from tempo_agents.experiments.arms import FLAT, TEMPO
-from tempo_agents.experiments.fit import Schedule
 from tempo_agents.experiments.floors import RANDOM
 from tempo_agents.experiments.reporting.pages import COPIED, PAGE, Block, copy_report, write_page
 from tempo_agents.experiments.reporting.wording import TERMS, ahead
@@ -20,6 +19,7 @@ from tempo_agents.experiments.reproduction.cells import Cell, Input
 from tempo_agents.experiments.results import Results
 from tempo_agents.experiments.statistics import episodes_of, paired_difference, success_rate
 from tempo_agents.experiments.tables import estimate_columns, format_estimate, write_csv
+from tempo_agents.making.schedule import Schedule
 from tempo_agents.metric import MetricSettings
 from tempo_agents.metric.registry import PAPERS, require_metric
 from tempo_agents.planning.settings import GuidedSettings, SearchSettings

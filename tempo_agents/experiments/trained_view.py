@@ -1,7 +1,7 @@
 """Any data set, seen as an agent saw the one that it was trained on."""
 
-import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -19,15 +19,16 @@ MOST_OUTSIDE = 0.1  # the share of a value's rows that may lie beyond the range 
 
 def as_trained(agent: TempoAgent, data: Dataset) -> Dataset:
     """With proprioception on the agent's scale. Data of other sensors is refused."""
-    fitted = agent.provenance.get("fit", {}).get("data", {})
+    sensing = agent.parts.sensors
     camera = data.record.get("camera") or data.sources.get(PIXELS) or PIXELS
-    wanted = _columns(fitted, fitted.get("camera") or camera)
-    if _columns(data.record, camera) != wanted:
+    fitted = {"sensors": asdict(sensing.tiles)} if sensing.tiles else {}
+    wanted = _columns(fitted, sensing.camera or camera, sensing.position.name if sensing.position else None)
+    if _columns(data.record, camera, data.record.get("targets_of")) != wanted:
         raise InputError(f"The agent was trained on other columns. Give --dataset 'PATH#{wanted}'.")
     if not isinstance(data, Tiled):
-        if data.frame_shape and (seen := agent.provenance.get("fingerprint")):
+        for seen in sensing.scenery if data.frame_shape else ():
             _require_aspect(f"A frame of {data.name}", data.frame_shape, seen["shape"])
-            if "camera" in data.record and "camera" not in fitted:  # the names cannot tell
+            if "camera" in data.record and not sensing.camera:  # the names cannot tell
                 with data.reading() as read:
                     (frame,) = read(PIXELS, 0, slice(0, 1))
                 if shows_another_scene(seen, frame):
@@ -40,14 +41,12 @@ def as_trained(agent: TempoAgent, data: Dataset) -> Dataset:
         _require_aspect(f"{name} of {data.name}", data.record["sensors"]["cameras"][name], shape)
     for name, (low, high) in sensors.proprio.items():
         _require_range(data, name, np.array(low), np.array(high))
-    scaled = copy.copy(data)
-    scaled._sensors, scaled.record = sensors, {**data.record, "sensors": fitted["sensors"]}
-    return scaled
+    return data.seen_by(sensors)
 
 
-def _columns(record: Mapping[str, Any], camera: str) -> str:
+def _columns(record: Mapping[str, Any], camera: str, position: str | None) -> str:
     seen = [name for group in record.get("sensors", {}).values() for name in group] or [camera]
-    return ",".join(seen + [f"{MINUS}{record[one]}" for one in record.keys() & {"targets_of"}])
+    return ",".join(seen + [f"{MINUS}{position}"] * bool(position))
 
 
 def _require_aspect(name: str, shape: Sequence[int], trained: Sequence[int]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
+from torch import Tensor
 
 from tempo_agents.metric.buffer import Track
 from tempo_datasets.errors import InputError
@@ -29,11 +30,31 @@ def radius_of(tracks: Sequence[Track], block: int) -> float:
 
 def picture_radius_of(episodes: Sequence[np.ndarray], tiles: int) -> float:
     """The same for `picture_distance`, from episodes whose frames are one block apart."""
-    moves = [picture_distance(frames[1:], frames[:-1], tiles) for frames in episodes if len(frames) > 1]
+    small = [thumbnails(frames, tiles) for frames in episodes if len(frames) > 1]
+    moves = [picture_distance(one[1:], one[:-1]) for one in small]
     return float(np.quantile(np.concatenate(moves), SHARE))
 
 
-def picture_distance(frames: np.ndarray, goals: np.ndarray, tiles: int) -> np.ndarray:
-    """The root mean square difference of blurred thumbnails, of the first camera if a row has more tiles."""
-    here, there = (resize(one, SIDE * tiles)[..., :SIDE, :SIDE, :].astype(float) for one in (frames, goals))
-    return np.sqrt(np.square(gaussian_filter(here - there, BLUR, axes=(-3, -2))).mean((-3, -2, -1)))
+def thumbnails(frames: np.ndarray, tiles: int) -> np.ndarray:
+    """Small and blurred, and of the first camera if a row has more tiles."""
+    small = resize(frames, SIDE * tiles)[..., :SIDE, :SIDE, :].astype(float)
+    return gaussian_filter(small, BLUR, axes=(-3, -2))
+
+
+def picture_distance(pictures: np.ndarray, goals: np.ndarray) -> np.ndarray:
+    """The root mean square difference of thumbnails."""
+    return np.sqrt(np.square(pictures - goals).mean((-3, -2, -1)))
+
+
+def shows(picture: np.ndarray, examples: np.ndarray, radius: float) -> bool:
+    """Whether a thumbnail differs from the examples' median by no more than they do, and half the radius."""
+    median = np.median(examples, axis=0)
+    usual = np.median(picture_distance(examples, median))
+    return bool(picture_distance(picture, median) <= np.hypot(usual, radius / 2))
+
+
+def off_their_span(latent: Tensor, examples: Tensor, radius: float) -> Tensor:
+    """The distance to `(K, D)` latents' mean, less what lies along the directions in which they differ."""
+    _, sizes, axes = torch.linalg.svd((examples - examples.mean(0)).cpu(), full_matrices=False)
+    variances, apart = sizes.square() / len(examples), (latent - examples.mean(0)).cpu()
+    return (apart - (axes @ apart * variances / (variances + (radius / 2) ** 2)) @ axes).norm()

@@ -6,12 +6,15 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
+from tempo_agents.metric.bootstrapped import Bootstrapped
 from tempo_agents.metric.buffer import LatentBuffer, Track, median_displacement
 from tempo_agents.metric.components import components_for
 from tempo_agents.metric.learner import MetricLearner
 from tempo_agents.metric.protocol import distance
 from tempo_agents.metric.registry import Choice, build_metric
 from tempo_agents.metric.settings import MetricSettings
+from tempo_agents.networks import seeded
+from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets.errors import InputError
 
 
@@ -19,7 +22,7 @@ def fit_metric(
     choice: Choice,
     settings: MetricSettings,
     tracks: Sequence[Track],
-    device: torch.device,
+    model: FrozenModel,
     *,
     kappa: int,
     max_gap: int,
@@ -33,9 +36,13 @@ def fit_metric(
             f"The latent mostly does not move in {kappa} steps, which would give the temporal distance no "
             "weight. The world model has collapsed, or the episodes stand still."
         )
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        width = tracks[0].latents.shape[-1]
+    with seeded(seed):
+        width, device = tracks[0].latents.shape[-1], model.device
+        if choice == "bootstrapped":
+            metric: Any = Bootstrapped(width, kappa, max_gap, model.core).to(device)
+            metric.displacement.fill_(displacement)
+            metric.fit(tracks, steps, seed)
+            return metric.eval()
         metric = build_metric(choice, settings, width, kappa, max_gap, components_for(width))
         if isinstance(choice, str) and metric.components:
             metric.set_axes(torch.cat([track.latents for track in tracks]))

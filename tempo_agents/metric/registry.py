@@ -7,13 +7,14 @@ from typing import Any
 import torch
 from torch import nn
 
+from tempo_agents.metric.bootstrapped import Bootstrapped
 from tempo_agents.metric.quasimetric import Quasimetric
 from tempo_agents.metric.settings import MetricSettings
 from tempo_agents.metric.temporal import TemporalMetric
 from tempo_datasets.errors import InputError, require_choice
 
 PAPERS, CUSTOM = "temporal", "custom"
-METRICS: dict[str, type[TemporalMetric]] = {PAPERS: TemporalMetric, "quasimetric": Quasimetric}
+METRICS: dict[str, Any] = {PAPERS: TemporalMetric, "quasimetric": Quasimetric, "bootstrapped": Bootstrapped}
 Choice = str | nn.Module | Callable[..., nn.Module]  # a name, a module, or a factory that may take latent_dim
 
 
@@ -41,9 +42,8 @@ def build_metric(
     """The module for `choice`, with the attributes that every distance has."""
     require_metric(choice)
     if isinstance(choice, str):
-        return METRICS[choice](
-            latent_dim, kappa, max_gap, components, settings.metric_width, settings.metric_dim
-        )
+        sizes = (settings.metric_width, settings.metric_dim) * issubclass(METRICS[choice], TemporalMetric)
+        return METRICS[choice](latent_dim, kappa, max_gap, components, *sizes)
     if not isinstance(choice, nn.Module):
         signature = inspect.signature(choice)
         given = {"latent_dim": latent_dim} if "latent_dim" in signature.parameters else {}

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from tempo_agents.metric.components import principal_axes
 from tempo_agents.metric.settings import MetricSettings
-from tempo_agents.world_models.layers import mlp
+from tempo_agents.networks import mlp
 from tempo_datasets.errors import require_whole
 
 

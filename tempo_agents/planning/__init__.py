@@ -6,6 +6,4 @@ from tempo_agents.planning.icem import ICEM
 from tempo_agents.planning.problem import Problem, Search
 from tempo_agents.planning.settings import Settings
 
-FastCEM = ICEM
-
-__all__ = ["CEM", "ICEM", "Cost", "FastCEM", "Problem", "Search", "Settings", "Solver", "TempoCost"]
+__all__ = ["CEM", "ICEM", "Cost", "Problem", "Search", "Settings", "Solver", "TempoCost"]

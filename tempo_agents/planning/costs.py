@@ -1,12 +1,11 @@
 """The costs that rank candidate plans: equations 2 and 5, or one of the user's."""
 
+import copy
 import operator
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Protocol
 
-import torch
 from torch import Tensor, nn
 
 from tempo_agents.metric.protocol import squared_distance
@@ -45,22 +44,7 @@ class TempoCost:
         return terms
 
 
-class Redirected(nn.Module):
-    """A user's cost, in which calls to the metrics that `metric` was copied from use `metric`'s weights.
-
-    A cost may reach the metric through a closure or a global, so no copy of the cost could do this.
-    """
-
-    def __init__(self, cost: Cost, metric: nn.Module, originals: Iterable[nn.Module]) -> None:
-        super().__init__()
-        self.originals = nn.ModuleList(originals)
-        self._held = cost, metric  # in a tuple, so that neither becomes a submodule
-
-    def forward(self, path: Tensor, candidates: Tensor, goal: Tensor) -> Tensor:
-        return self._held[0](path, candidates, goal)
-
-    def cost(self, path: Tensor, candidates: Tensor, goal: Tensor) -> Tensor:
-        present = self._held[1].state_dict()
-        places = range(len(self.originals))
-        swapped = {f"originals.{place}.{name}": one for place in places for name, one in present.items()}
-        return torch.func.functional_call(self, swapped, (path, candidates, goal), tie_weights=False)
+def holding(cost: Cost, old: nn.Module, new: nn.Module) -> Cost:
+    """`cost`, or if it is an object that holds the metric `old`, a copy that holds `new`."""
+    held = cost.modules() if isinstance(cost, nn.Module) else getattr(cost, "__dict__", {}).values()
+    return copy.deepcopy(cost, {id(old): new}) if any(one is old for one in held) else cost

@@ -41,6 +41,8 @@ class Planner:
             if found.shape[::2] != (len(chunk), len(self._mean)) or found.ndim != 3 or not found.shape[1]:
                 expected = len(chunk), self._settings.horizon, len(self._mean)
                 raise InputError(f"A search must return (B, H, A) = {expected}, got {tuple(found.shape)}.")
+            if not found.isfinite().all():
+                raise InputError("A plan has actions that are not finite. Check the search and its prior.")
             blocks = problem.feasible(found.float())
             plans.update(
                 zip(chunk, blocks[:real].reshape(real, -1, self._action_dim).cpu().numpy(), strict=False)

@@ -2,13 +2,12 @@
 
 import logging
 import math
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
-from tempo_agents.planning.cem import CEM, Solver
+from tempo_agents.planning.cem import CEM, MAX_SAMPLES, Solver
 from tempo_agents.planning.costs import Cost
-from tempo_agents.planning.icem import ICEM
-from tempo_datasets.actions import ActionStats
 from tempo_datasets.errors import (
     MAX_SEED,
     InputError,
@@ -20,9 +19,11 @@ from tempo_datasets.errors import (
 
 logger = logging.getLogger(__name__)
 MAX_HORIZON, MAX_PREDICTIONS = 1000, 2_000_000
-_BY_NAME = ("subgoals", "search")
-_RIVALS = (("route", "subgoals"), ("adapt", "encoder"), ("prior", "solver", "search"))
-_REPLACES = {
+PAPERS = {"encoder": "model", "subgoals": "goal", "search": "cem"}  # each stage's default
+PRESETS = {"paper": "cem", "fast": "icem"}
+# Each of these keywords stands for one choice of one stage.
+SWITCHES = {"route": ("subgoals", "route"), "adapt": ("encoder", "adapt"), "prior": ("search", "guided")}
+_IDLE = {  # under a part of the user's
     "cost": ("weight", "running_weight", "action_weight"),
     "solver": ("samples", "iterations", "elites", "preset"),
     "search": ("samples", "iterations", "elites", "preset", "clip"),
@@ -67,15 +68,10 @@ class SearchSettings:
         require_at_most(MAX_SEED, seed=self.seed)
         require_at_most(MAX_HORIZON, horizon=self.horizon)
         require_at_most(MAX_PREDICTIONS, **{"samples x horizon": self.samples * self.horizon})
-        require_choice("preset", self.preset, ["paper", "fast"])
+        require_choice("preset", self.preset, PRESETS)
         _require_flags(clip=self.clip, bf16=self.bf16)
         if self.execute > self.horizon:
             raise InputError(f"execute={self.execute} is more than horizon={self.horizon}. Lower execute.")
-
-    def search(self, actions: ActionStats) -> Solver:
-        """The solver that `preset` names."""
-        paper = CEM(self.samples, self.iterations, self.elites)
-        return paper if self.preset == "paper" else ICEM.in_place_of(paper, actions)
 
     def plain(self) -> dict[str, Any]:
         """The settings that JSON can hold."""
@@ -97,85 +93,143 @@ class GuidedSettings:
         require_whole(0, rollouts=self.rollouts, refinements=self.refinements)
 
 
-@dataclass(frozen=True)
+class OwnSolver(NamedTuple):
+    """The choice of search that `solver=` stands for."""
+
+    solver: Solver
+
+
+@dataclass(frozen=True, init=False)
 class Settings(SearchSettings):
     """Everything that `from_pretrained`, `fit` and `with_settings` take as a keyword.
 
+    It stores one choice for each stage. `route=True`, `adapt=True` and `prior=True` are short for
+    `subgoals="route"`, `encoder="adapt"` and `search="guided"`, and `preset="fast"` for `search="icem"`.
+    `solver=` takes a `Solver` in place of CEM.
+
+    Example:
+        >>> Settings(preset="fast") == Settings(search="icem")
+        True
+
     Attributes:
-        route: Aim each plan at a subgoal from recorded episodes.
-        adapt: In `train()` mode, correct frames and tune a copy of the encoder, from its own episodes.
+        encoder: `model`, the world model's; `adapt`, which corrects frames and tunes a copy of it in
+            `train()` mode; or an `Encoder`.
+        subgoals: `goal`, the goal itself; `route`, from recorded episodes; `proposed`, from a generative
+            model; or a `Subgoals` stage.
+        search: `cem`, `icem`, `guided` by the action prior, or a `Search`.
         cost: A `Cost` in place of TEMPO's.
-        solver: A `Solver` in place of CEM.
-        prior: Search among the action prior's rollouts, and plan again after each block.
-        rollouts: How many of those are drawn. With 0 the prior acts alone.
-        refinements: The rounds in which the best of them are perturbed.
+        rollouts: The plans that the prior proposes at each decision. With 0 it acts alone.
+        refinements: The rounds in which a mixture prior's best plans are perturbed.
+        proposals: The subgoals that `proposed` chooses among.
         clamp: Whether the model sees candidates clamped to the action bounds. By default only on a route.
-        encoder: An `Encoder` in place of the world model's.
-        subgoals: A `Subgoals` stage, or a built-in one's name.
-        searcher: A `Search`, or a built-in one's name. As a keyword it is `search=`.
     """
 
-    route: bool = False
-    adapt: bool = False
+    encoder: Any = PAPERS["encoder"]
+    subgoals: Any = PAPERS["subgoals"]
+    search: Any = PAPERS["search"]
     cost: Cost | None = None
-    solver: Solver | None = None
-    prior: bool = False
     rollouts: int = GuidedSettings.rollouts
     refinements: int = GuidedSettings.refinements
+    proposals: int = 32
     clamp: bool | None = None
-    encoder: Any = None
-    subgoals: Any = None
-    searcher: Any = None
 
-    def __post_init__(self) -> None:
+    def __init__(self, **given: Any) -> None:
+        vars(self).update(_chosen({one.name: one.default for one in fields(self)}, given))
         super().__post_init__()
-        _require_flags(route=self.route, adapt=self.adapt, prior=self.prior, clamp=self.clamp or False)
+        _require_flags(clamp=self.clamp or False)
         GuidedSettings(self.rollouts, self.refinements)
+        require_whole(1, proposals=self.proposals)
+        require_at_most(MAX_SAMPLES, proposals=self.proposals)
         require_at_most(MAX_PREDICTIONS, **{"rollouts x horizon": self.rollouts * self.horizon})
         for name, part in self.own.items():
             if name == "subgoals" and not (hasattr(part, "aim") or hasattr(part, "start")):
                 raise InputError(f"subgoals must have aim(latent, goal), or be a name. Got {part!r}.")
             if name != "subgoals" and not callable(part):
                 raise InputError(f"{name} must be a function or None, got {part!r}.")
-        for rivals in _RIVALS:
-            if len(given := [one for one in rivals if self._named(one) not in (None, False)]) > 1:
-                raise InputError(f"{given[0]} and {given[1]} replace the same stage. Leave one of them out.")
 
     @property
-    def own(self) -> dict[str, Any]:
-        """The parts that are the user's code, which no file can hold."""
-        parts = {name: self._named(name) for name in ("cost", "solver", "encoder", *_BY_NAME)}
-        named = [name for name in _BY_NAME if isinstance(parts[name], str)]
-        return {name: part for name, part in parts.items() if part is not None and name not in named}
+    def route(self) -> bool:
+        """Whether its subgoals are `route`."""
+        return self.subgoals == "route"
+
+    @property
+    def adapt(self) -> bool:
+        """Whether its encoder is `adapt`."""
+        return self.encoder == "adapt"
+
+    @property
+    def prior(self) -> bool:
+        """Whether its search is `guided`."""
+        return self.search == "guided"
+
+    @property
+    def solver(self) -> Solver | None:
+        """The user's solver, if that is its search."""
+        return self.search.solver if isinstance(self.search, OwnSolver) else None
 
     @property
     def needs_prior(self) -> bool:
         """Whether a stage that it chooses uses the action prior."""
-        return self.prior or self.searcher == "guided" or self.subgoals == "learned"
+        return self.prior or self.subgoals == "learned"
+
+    @property
+    def own(self) -> dict[str, Any]:
+        """The parts that are the user's code, which no file can hold, by their keywords."""
+        stages = {
+            name: part for name in PAPERS if not isinstance(part := getattr(self, name), str | OwnSolver)
+        }
+        parts = {"cost": self.cost, "solver": self.solver, **stages}
+        return {name: part for name, part in parts.items() if part is not None}
 
     def plain(self) -> dict[str, Any]:
         """The settings that JSON can hold."""
         return {
             **super().plain(),
-            **{name: bool(getattr(self, name)) for name in ("route", "adapt", "prior")},
-            **{name: int(getattr(self, name)) for name in ("rollouts", "refinements")},
+            **{name: int(getattr(self, name)) for name in ("rollouts", "refinements", "proposals")},
             "clamp": None if self.clamp is None else bool(self.clamp),
-            **{name: part for name in _BY_NAME if isinstance(part := self._named(name), str)},
+            **{name: part for name in PAPERS if isinstance(part := getattr(self, name), str)},
         }
 
     def changed(self, **changes: Any) -> "Settings":
         """A copy with those settings. It warns of any that a part of the user's makes idle."""
-        for name in changes:
-            require_choice("setting", name, [one.name.replace("searcher", "search") for one in fields(self)])
-        new = replace(self, **{name.replace("search", "searcher"): value for name, value in changes.items()})
-        for part in new.own.keys() & _REPLACES.keys():
-            unusual = [name for name in _REPLACES[part] if getattr(new, name) != getattr(Settings, name)]
+        new = Settings(**_chosen(vars(self), changes))
+        for part in new.own.keys() & _IDLE.keys():
+            unusual = [name for name in _IDLE[part] if getattr(new, name) != getattr(Settings, name)]
             if idle := [name for name in unusual if name in changes or part in changes]:
                 logger.warning("Your %s replaces ours, so it ignores %s.", part, ", ".join(idle))
         return new
 
-    def _named(self, name: str) -> Any:
-        return getattr(self, name.replace("search", "searcher"))
+
+def _chosen(before: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields after the keywords `given`, with every spelling of a stage turned into its one choice."""
+    for name in given:
+        require_choice("setting", name, [*before, *SWITCHES, "solver"])
+    _require_flags(**{name: given[name] for name in SWITCHES if name in given})
+    chosen = {name: given.get(name, value) for name, value in before.items()}
+    solver = given.get("solver")
+    spellings: dict[str, tuple[str, Any, bool]] = {
+        name: (*choice, given[name]) for name, choice in SWITCHES.items() if name in given
+    }
+    if "solver" in given:
+        held = before["search"] if isinstance(before["search"], OwnSolver) else None
+        spellings["solver"] = "search", held if solver is None else OwnSolver(solver), solver is not None
+    named = {stage: stage for stage in PAPERS if given.get(stage) not in (None, *PAPERS.values(), "icem")}
+    for name, (stage, choice, on) in spellings.items():
+        if on and stage in named and chosen[stage] != choice:
+            raise InputError(f"{name} and {named[stage]} replace the same stage. Leave one of them out.")
+        if on:
+            chosen[stage], named[stage] = choice, name
+        elif chosen[stage] == choice and stage not in named:
+            chosen[stage] = None
+    # The preset also says which search is left when another is turned off.
+    if "preset" not in given:
+        chosen["preset"] = next(
+            (one for one in PRESETS if PRESETS[one] == given.get("search")), chosen["preset"]
+        )
+    if chosen["search"] in (None, *PRESETS.values()):
+        require_choice("preset", chosen["preset"], PRESETS)
+        chosen["search"] = PRESETS[chosen["preset"]]
+    return chosen | {stage: usual for stage, usual in PAPERS.items() if chosen[stage] is None}
 
 
 def _require_flags(**flags: object) -> None:

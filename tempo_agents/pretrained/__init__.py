@@ -1,1 +1,1 @@
-"""An agent's learned parts: their names, their files, and how a metric is fitted to a world model."""
+"""The names of agents, their files, and the Hub."""

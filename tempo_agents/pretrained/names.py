@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
+from tempo_agents.making.recipes import RECIPES
 from tempo_agents.pretrained import sharing
-from tempo_agents.pretrained.best import BEST
 from tempo_agents.pretrained.published import PUBLISHED
-from tempo_agents.world_models.recipe import OBJECTIVES
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import PathLike
 from tempo_envs.registry import BUILT_IN
@@ -13,8 +12,13 @@ from tempo_envs.registry import BUILT_IN
 WEIGHTS = Path(__file__).parent / "weights"
 DISTILLED = WEIGHTS / "distilled"  # world models alone, since the rest of each agent ships already
 TASKS = tuple(name.lower() for name in BUILT_IN)
-MAKEABLE = tuple(f"{objective}/{task}" for task in TASKS for objective in OBJECTIVES) + tuple(BEST)
-NAMES = tuple(name for name in MAKEABLE if (WEIGHTS / name).is_dir())  # with weights of their own
+MAKEABLE = tuple(RECIPES)
+BEST = tuple(
+    name
+    for name in RECIPES
+    if name.startswith("best/") and (WEIGHTS / (RECIPES[name].ships_as or name)).is_dir()
+)
+NAMES = tuple(name for name in RECIPES if name not in BEST and (WEIGHTS / name).is_dir())
 
 
 def locate(name_or_folder: PathLike, size: str) -> Path:
@@ -26,10 +30,8 @@ def locate(name_or_folder: PathLike, size: str) -> Path:
         )
     if str(name_or_folder).startswith(sharing.PREFIX):
         return sharing.download(str(name_or_folder))
-    if name_or_folder in BEST:
-        return WEIGHTS / BEST[str(name_or_folder)].weights
-    if name_or_folder in NAMES:
-        return WEIGHTS / name_or_folder
+    if name_or_folder in (*NAMES, *BEST):
+        return WEIGHTS / (RECIPES[str(name_or_folder)].ships_as or name_or_folder)
     if name_or_folder in MAKEABLE:
         raise InputError(
             f"{name_or_folder} does not ship with this version. "

@@ -1,5 +1,6 @@
 """Agents on the Hugging Face Hub. A repository holds an agent's two files and a model card, and no code."""
 
+import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +10,9 @@ from tempo_agents.world_models.checkpoints import CONFIG, WEIGHTS
 from tempo_agents.world_models.verdict import lines
 from tempo_datasets.errors import InputError
 from tempo_datasets.home import cache_folder
-from tempo_datasets.hub import answering, cause_of
+from tempo_datasets.hub import answering, cause_of, status_of
+
+logger = logging.getLogger(__name__)
 
 PREFIX = "hf://"
 CARD = """\
@@ -36,15 +39,21 @@ def download(name: str) -> Path:
     repo, _, revision = name.removeprefix(PREFIX).partition("@")
     _require_repo(repo)
     cache, wanted = cache_folder("hub"), revision or "main"
+    kept = hub.try_to_load_from_cache(repo, WEIGHTS, cache, wanted)
     # A commit never changes, so what is cached of one needs no network.
-    if (
-        isinstance(kept := hub.try_to_load_from_cache(repo, WEIGHTS, cache, wanted), str)
-        and Path(kept).parent.name == wanted
-    ):
+    if isinstance(kept, str) and Path(kept).parent.name == wanted:
         return Path(kept).parent
-    with answering(hub.hf_hub_url(repo, CONFIG, revision=wanted), name, "give a folder that holds it"):
-        folder = Path(hub.hf_hub_download(repo, CONFIG, revision=wanted, cache_dir=cache)).parent
-        hub.hf_hub_download(repo, WEIGHTS, revision=folder.name, cache_dir=cache)  # of the same commit
+    try:
+        with answering(hub.hf_hub_url(repo, CONFIG, revision=wanted), name, "give a folder that holds it"):
+            folder = Path(hub.hf_hub_download(repo, CONFIG, revision=wanted, cache_dir=cache)).parent
+            hub.hf_hub_download(repo, WEIGHTS, revision=folder.name, cache_dir=cache)  # of the same commit
+    except InputError as error:
+        if not isinstance(kept, str) or status_of(error) is not None:
+            raise
+        logger.warning(
+            "The Hub cannot be reached, so %s is the cached revision %s.", name, Path(kept).parent.name
+        )
+        return Path(kept).parent
     return folder
 
 

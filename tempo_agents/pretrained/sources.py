@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tempo_agents.making.recipes import RECIPES
 from tempo_agents.metric.registry import Choice
 from tempo_agents.planning.settings import Settings
-from tempo_agents.pretrained.best import BEST
-from tempo_agents.pretrained.names import DISTILLED, MAKEABLE, locate
+from tempo_agents.pretrained.names import BEST, DISTILLED, MAKEABLE, locate
 from tempo_agents.pretrained.published import PUBLISHED, download
 from tempo_agents.pretrained.storage import Stored, read_agent
 from tempo_agents.world_models import FullWorldModel, WorldModel, checkpoints
@@ -51,8 +51,8 @@ def read_source(
 
 
 def _as_best(name: str, stored: Stored, with_model: bool) -> Stored:
-    stored = stored._replace(settings=stored.settings.changed(**BEST[name].settings))
-    if not (BEST[name].distilled and with_model):
+    stored = stored._replace(settings=stored.settings.changed(**RECIPES[name].settings))
+    if not (RECIPES[name].distillation and with_model):
         return stored
     model, changes, *_ = read_agent(DISTILLED / name.split("/")[1])
     history = {**stored.provenance, **changes}

@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from tempo_agents.metric import Track
+from tempo_agents.networks import Reader
 from tempo_agents.prior.network import SUBGOAL_BLOCKS
 from tempo_datasets.errors import InputError
 
 FARTHEST_GOAL = 15  # blocks
+SCALE_ROWS = 10_000
 FRESH_SHARE = 0.25  # of the examples have no history, as at an episode's start
 
 
@@ -64,17 +66,21 @@ class Hindsight:
             self.latents[: lengths.sum()].half().float(), self.blocks[: lengths.sum()].half().float(), lengths
         )
 
-    def sample(self, count: int, rng: np.random.Generator) -> Examples:
-        """Nearer goals are drawn more often."""
+    def starts(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Random rows, how many follow each in its episode, and whether any comes before it."""
         lengths = self.lengths.numpy()
         ends = lengths.cumsum()
         # A start is any row but an episode's last.
         starts = rng.integers(ends[-1] - len(ends), size=count)
         episodes = np.searchsorted(ends - np.arange(1, len(ends) + 1), starts, side="right")
         rows = starts + episodes
-        farthest = np.minimum(ends[episodes] - 1 - rows, FARTHEST_GOAL)
-        gaps = 1 + (farthest * rng.random(count) ** 1.5).astype(int)
-        seen = (rng.random(count) >= FRESH_SHARE) & (rows > (ends - lengths)[episodes])
+        return rows, ends[episodes] - 1 - rows, rows > (ends - lengths)[episodes]
+
+    def sample(self, count: int, rng: np.random.Generator) -> Examples:
+        """Nearer goals are drawn more often."""
+        rows, left, has_past = self.starts(count, rng)
+        gaps = 1 + (np.minimum(left, FARTHEST_GOAL) * rng.random(count) ** 1.5).astype(int)
+        seen = (rng.random(count) >= FRESH_SHARE) & has_past
         return Examples(
             self.latents[rows],
             self.latents[rows - seen],
@@ -83,6 +89,10 @@ class Hindsight:
             self.blocks[rows + 1],
             self.latents[rows + np.minimum(gaps, SUBGOAL_BLOCKS)],
         )
+
+    def scale(self, reader: Reader, seed: int) -> None:
+        rows, *_ = self.starts(SCALE_ROWS, np.random.default_rng(seed))
+        reader.set_scale(self.latents[rows], self.latents[rows + 1])
 
     def tensors(self) -> dict[str, Tensor]:
         return {"latents": self.latents.half(), "blocks": self.blocks.half(), "lengths": self.lengths}

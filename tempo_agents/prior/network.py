@@ -1,42 +1,15 @@
 """The action prior's network."""
 
 from itertools import pairwise
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from tempo_agents.metric.components import components_for, principal_axes
+from tempo_agents.networks import MODES, WIDTH, Mixture
 
-WIDTH, DEPTH, MODES = 256, 3, 4
-LOG_STD_RANGE = -3.0, 1.0
+DEPTH = 3
 SUBGOAL_BLOCKS = 4
-
-
-class Mixture(NamedTuple):
-    """A mixture of K diagonal Gaussians over N values."""
-
-    logits: Tensor  # (..., K)
-    means: Tensor  # (..., K, N)
-    log_stds: Tensor
-
-    @classmethod
-    def of(cls, outputs: Tensor) -> "Mixture":
-        outputs, (low, high) = outputs.unflatten(-1, (MODES, -1)), LOG_STD_RANGE
-        means, raw = outputs[..., 1:].chunk(2, dim=-1)
-        return cls(outputs[..., 0], means, low + (high - low) * (raw + 1).sigmoid())
-
-    def surprise(self, values: Tensor) -> Tensor:
-        """The negative log-likelihood for each of the N values, less a constant."""
-        scaled = (values[..., None, :] - self.means) * (-self.log_stds).exp()
-        each = self.logits.log_softmax(-1) - (scaled.square() / 2 + self.log_stds).sum(-1)
-        return -each.logsumexp(-1) / values.shape[-1]
-
-    def draw(self, gumbel: Tensor | float = 0.0, normal: Tensor | float = 0.0) -> Tensor:
-        """The sample that this noise stands for. With none, it is the likeliest Gaussian's mean."""
-        chosen = (self.logits + gumbel).argmax(-1)[..., None, None]
-        mean, log_std = (one.take_along_dim(chosen, dim=-2)[..., 0, :] for one in (self.means, self.log_stds))
-        return mean + log_std.exp() * normal
 
 
 class ActionPrior(nn.Module):

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from tempo_agents.networks import MODES
 from tempo_agents.planning.cem import draw_noise
 from tempo_agents.planning.problem import Problem
-from tempo_agents.prior.network import MODES
 from tempo_agents.prior.training import Prior, PriorLearner
 
 SPREAD = 0.5  # of the prior's own; a wide search around a prior does worse than none

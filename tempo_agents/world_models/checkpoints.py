@@ -12,12 +12,13 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor, nn
 
+from tempo_agents.networks import halved
 from tempo_agents.world_models.protocol import WorldModel, weights_hash
 from tempo_agents.world_models.registry import CUSTOM, KINDS, extends_a_kind, size_of
 from tempo_datasets.errors import InputError, require_choice
 from tempo_datasets.files import FolderKind, read_record, write_json
 
-FORMAT, FORMAT_VERSION = "tempo-agents model", 2
+FORMAT, FORMAT_VERSION = "tempo-agents model", 3
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 MODEL_FOLDER = FolderKind(CONFIG, FORMAT, (WEIGHTS, "tensorboard/*events.out.tfevents.*"))
 
@@ -56,7 +57,7 @@ def strictly(folder: Path) -> Iterator[None]:
 
 
 def prefixed(prefix: str, module: nn.Module) -> dict[str, Tensor]:
-    return {f"{prefix}.{name}": tensor for name, tensor in module.state_dict().items()}
+    return {f"{prefix}.{name}": tensor for name, tensor in halved(module).items()}
 
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -3,12 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-
-def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    """Two hidden layers of SiLU units."""
-    return nn.Sequential(
-        nn.Linear(inputs, hidden), nn.SiLU(), nn.Linear(hidden, hidden), nn.SiLU(), nn.Linear(hidden, outputs)
-    )
+from tempo_agents.networks import mlp
 
 
 class ActionHead(nn.Module):

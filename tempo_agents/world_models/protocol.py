@@ -53,6 +53,7 @@ class FrozenModel:
         can_plan: Whether it has a predictor. By default True.
         is_large: Whether encoding and planning take long enough to be rationed. By default False.
         reads_short_history: Whether `rollout` takes fewer than C latents. By default False.
+        core: How many of the latent's first values sum up the rest. By default all.
         envs_at_once: For each kind of device, how many envs it is given in one call.
     """
 
@@ -77,6 +78,7 @@ class FrozenModel:
         self.can_plan: bool = getattr(model, "can_plan", True)
         self.is_large: bool = getattr(model, "is_large", False)
         self.reads_short_history: bool = getattr(model, "reads_short_history", False)
+        self.core: int | None = getattr(model, "core", None)
         self.envs_at_once: Mapping[str, int] = getattr(model, "envs_at_once", ENVS_AT_ONCE)
 
     def chunks(self, items: Sequence[T]) -> Iterator[tuple[list[T], int]]:

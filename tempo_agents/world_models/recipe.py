@@ -19,6 +19,8 @@ WARMUP_STEPS = 100
 MAX_BATCH_PIXELS = 2**25
 NOISE_RAMP = 0.3  # of the steps; at full strength from the start, noise would drown fresh keypoints
 OBJECTIVES = ("lewm", "pldm", "lewm-idm")
+ACTIONS = "actions"  # a further objective, for a compact model
+ACTIONS_WEIGHTS = {"action": 1.0, "prediction": 0.5, "covariance": 0.05, "picture": 1.0}
 ACTION_HEAD_WIDTH = 128
 # Appendix D's alpha, beta, gamma and zeta. Its other two terms have weight 0.
 PLDM_WEIGHTS = {"std_loss": 18.0, "cov_loss": 12.0, "temp_align_loss": 0.2, "std_t_loss": 0.7}
@@ -58,7 +60,7 @@ class JointRecipe(BaseRecipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("objective", self.objective, OBJECTIVES)
+        require_choice("objective", self.objective, [*OBJECTIVES, *[ACTIONS] * isinstance(self, Recipe)])
         require_between(0, math.inf, sigreg_weight=self.sigreg_weight, idm_weight=self.idm_weight)
 
     @property
@@ -77,8 +79,8 @@ class Recipe(JointRecipe):
     """How a compact world model is trained."""
 
     objective: str = "lewm"
-    """lewm (prediction and SIGReg), pldm (prediction, variance, covariance and smoothness), or lewm-idm
-    (lewm, and actions predicted from pairs of latents)."""
+    """lewm (prediction and SIGReg), pldm (prediction, variance, covariance and smoothness), lewm-idm
+    (lewm, and actions predicted from pairs of latents), or actions (the likelihood of the coming actions)."""
     steps: int = 3000
     """Gradient steps."""
     batch_size: int = 64
@@ -113,10 +115,14 @@ class Recipe(JointRecipe):
     """keypoints (two convolutions, 16 keypoints), or deep (three, and 32 keypoints with their heights)."""
     anchor_weight: float = 0.0
     """The weight of a loss that keeps small and slow things in the latent. It needs a fixed camera."""
+    action_block: int = 5
+    """The env steps in one prediction."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_whole(1, steps=self.steps, predictor_width=self.predictor_width)
+        require_whole(
+            1, steps=self.steps, predictor_width=self.predictor_width, action_block=self.action_block
+        )
         require_whole(2, model_image_size=self.model_image_size)
         require_at_most(MAX_WIDTH, predictor_width=self.predictor_width)
         require_at_most(
@@ -134,6 +140,8 @@ class Recipe(JointRecipe):
 
     @property
     def loss_weights(self) -> dict[str, float]:
+        if self.objective == ACTIONS:
+            return ACTIONS_WEIGHTS
         return {**super().loss_weights, **({"anchor": self.anchor_weight} if self.anchor_weight else {})}
 
     def noise_at(self, step: int) -> float:

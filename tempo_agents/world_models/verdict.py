@@ -49,7 +49,7 @@ def judge_model(model: FrozenModel, held_out: Sample) -> dict[str, Any]:
         return {}
     latents = torch.cat(list(held_out.latents))
     return {
-        "spread": latents.std(0, correction=0).mean().item(),
+        "spread": latents[:, : model.core].std(0, correction=0).mean().item(),
         **_prediction(model, held_out),
         **_state_probe(held_out),
     }
@@ -66,7 +66,7 @@ def problems(verdict: Verdict) -> list[str]:
     if "prediction_error" in verdict and verdict["prediction_error"] >= verdict["still_error"]:
         found.append(
             "The model predicts no better than 'nothing moves'. Check that each action follows its frame, "
-            "then train for longer, on more episodes, or with `tempo train --objective lewm-idm`."
+            "then train for longer, or on more episodes."
         )
     if "rank_correlation" in verdict and (verdict["rank_correlation"] or 0) < LEAST_RANK_CORRELATION:
         found.append(

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,13 +14,13 @@ from tempo_agents import TempoAgent
 from tempo_agents.cli import COMMANDS, main
 from tempo_agents.experiments.evaluation import Run
 from tempo_agents.experiments.results import Results
-from tempo_agents.pretrained import recipes
-from tempo_agents.pretrained.best import BEST, Best
+from tempo_agents.making.recipes import RECIPES, AgentRecipe
+from tempo_agents.making.schedule import Schedule
 from tempo_agents.world_models.recipe import Distillation, Recipe
 from tempo_datasets import EpisodeFile
 from tempo_envs.collection import Collection, collect
 
-from helpers import QUICK_FLAGS, ROOT, interrupt_call
+from helpers import QUICK, QUICK_FLAGS, ROOT, interrupt_call
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 SMALL = ["--windows", "2", "--image-size", "32", "--gif-windows", "1", *QUICK_FLAGS]
@@ -99,37 +99,26 @@ def test_ctrl_c_inside_a_finaliser_still_stops_the_command(monkeypatch, capsys):
     assert main(["collect"]) == 130 and "Traceback" not in capsys.readouterr().err
 
 
-def test_make_runs_the_three_stages_with_the_tasks_settings(monkeypatch, capsys):
-    monkeypatch.setitem(recipes._COLLECTIONS, "Wall", Collection(10))
-    monkeypatch.setitem(recipes._RECIPES, "Wall", Recipe(steps=5, batch_size=8))
-    monkeypatch.setattr("tempo_agents.metric.MetricLearner.learn", lambda self, steps: None)
-    monkeypatch.setattr("tempo_agents.experiments.fit.learn_online", lambda *args, **kwargs: [])
-    monkeypatch.setattr("tempo_agents.experiments.fit.PRIOR_STEPS_A_STEP", 0)
-    monkeypatch.setattr("tempo_agents.experiments.fit.with_decoder", lambda parts, *_: parts)
-    assert main(["make", "pldm/wall"]) == 0
-    history = TempoAgent.from_pretrained("runs/pldm-wall").provenance
-    train = history["train"]
-    assert (train["data"]["episodes"], train["steps"], train["objective"]) == (10, 5, "pldm")
-    assert history["fit"]["offset"] == 40
-
-    monkeypatch.setitem(BEST, "best/wall", Best("pldm/wall", {"weight": 0.25}))
-    monkeypatch.setitem(recipes._DISTILLATIONS, "Wall", Distillation(steps=2))
+def test_make_follows_a_names_recipe_to_the_end(monkeypatch, capsys):
+    schedule = Schedule(3, 0, prior_steps=2, decoder_steps=0)
+    made = AgentRecipe("Wall", Collection(10), Recipe("pldm", steps=5, batch_size=8), schedule)
+    made = replace(made, distillation=Distillation(steps=2), settings={"weight": 0.25, **QUICK})
+    monkeypatch.setitem(RECIPES, "best/wall", replace(made, other_data={"prior": Collection(11)}))
+    monkeypatch.setattr("tempo_agents.making.trial.MOST_WINDOWS", 10)
     assert main(["make", "best/wall"]) == 0
     best = TempoAgent.from_pretrained("runs/best-wall")
-    assert best.settings.weight == 0.25 and best.provenance["train"]["distillation"]["steps"] == 2
+    history, train = best.provenance, best.provenance["train"]
+    assert (train["data"]["episodes"], train["steps"], train["objective"]) == (10, 5, "pldm")
+    assert (history["fit"]["offset"], history["prior"]["data"]["episodes"]) == (40, 11)
+    assert best.settings.weight == 0.25 and train["distillation"]["steps"] == 2
+    assert history["at_the_floor"] and "does not beat its floor" in capsys.readouterr().out
 
+    # Nothing that an earlier run fitted is taken for this one's.
+    monkeypatch.setitem(RECIPES, "best/wall", replace(made, schedule=replace(schedule, prior_steps=1)))
     assert main(["make", "best/wall", "--seed", "1"]) == 0
     other = TempoAgent.from_pretrained("runs/best-wall-seed1").provenance
     assert other["train"]["seed"] == other["fit"]["seed"] == other["train"]["distillation"]["seed"] == 1
-    assert other["train"]["data"] == train["data"]
-
-    Path("runs/pldm-wall-seed1-teacher").rename("runs/pldm-wall-seed2-teacher")
-    assert main(["make", "best/wall", "--seed", "2"]) == 2
-    assert "seed2-teacher was made with other seed. Move it" in capsys.readouterr().err
-
-    assert main(["train", "--task", "wall", "--steps", "4"]) == 0
-    assert main(["make", "lewm/wall"]) == 2
-    assert "lewm-wall-model was made with other steps. Move it" in capsys.readouterr().err
+    assert other["train"]["data"] == train["data"] and other["prior"]["steps"] == 1
 
 
 @pytest.mark.parametrize(

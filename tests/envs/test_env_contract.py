@@ -25,9 +25,11 @@ from tempo_envs.windows import WindowSource
 from helpers import replay_expert, window_of
 
 # The further corruptions do not depend on the task, and test_corruptions.py has their contract.
+# test_benchmarks.py has that of the tasks with their own goals.
+WINDOWED = [task for task in LIGHT_TASKS if not task.step_limit]
 IDS = [
     task.env_id(variant, shift)
-    for task in LIGHT_TASKS
+    for task in WINDOWED
     for variant in (None, *task.variants)
     for shift in (None, *task.usual_shifts)
 ]
@@ -148,7 +150,7 @@ def fifth_window(env_id):
 
 @pytest.mark.slow
 def test_a_spawned_worker_picks_the_same_windows():
-    env_ids = [task.env_id(shift="colour_jitter") for task in LIGHT_TASKS]
+    env_ids = [task.env_id(shift="colour_jitter") for task in WINDOWED]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
         assert np.array_equal(list(worker.map(fifth_window, env_ids)), list(map(fifth_window, env_ids)))
 

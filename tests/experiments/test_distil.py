@@ -6,8 +6,8 @@ import torch
 from tempo_agents import InputError, TempoAgent
 from tempo_agents.cli import main
 from tempo_agents.experiments.arms import describe_arm
-from tempo_agents.experiments.distil import distil_agent
 from tempo_agents.experiments.seen import seen_shifts
+from tempo_agents.making.distil import distil_agent
 from tempo_agents.world_models import CompactWorldModel, FullConfig, FullWorldModel
 from tempo_agents.world_models.protocol import weights_hash
 from tempo_agents.world_models.recipe import Distillation

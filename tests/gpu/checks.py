@@ -7,7 +7,7 @@ import torch
 from tempo_agents import TempoAgent, devices
 from tempo_agents.adaptation import adapter, tuning
 from tempo_agents.experiments import online
-from tempo_agents.experiments.fit import Schedule, fit_agent
+from tempo_agents.making.rounds import Schedule, fit_agent
 from tempo_agents.planning import cem
 from tempo_agents.planning.settings import SearchSettings
 from tempo_agents.world_models import protocol

@@ -83,5 +83,5 @@ def test_it_knows_what_actions_do(shipped):
 
 def test_this_renderer_draws_the_scene_that_it_was_trained_on(shipped):
     agent, episodes = shipped
-    assert not shows_another_scene(agent.provenance["fingerprint"], episodes[0].frames[-1])
-    assert shows_another_scene(agent.provenance["fingerprint"], 255 - episodes[0].frames[-1])
+    assert not shows_another_scene(agent.parts.sensors.scenery[0], episodes[0].frames[-1])
+    assert shows_another_scene(agent.parts.sensors.scenery[0], 255 - episodes[0].frames[-1])

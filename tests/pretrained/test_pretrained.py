@@ -10,9 +10,10 @@ import torch
 
 from tempo_agents import InputError, TempoAgent, evaluate
 from tempo_agents.experiments.arms import paper_arms
-from tempo_agents.pretrained.best import BEST
-from tempo_agents.pretrained.names import NAMES, WEIGHTS
-from tempo_agents.pretrained.recipes import collection_for, distillation_for, online_rounds_for, recipe_for
+from tempo_agents.making.recipes import RECIPES
+from tempo_agents.metric.registry import name_of
+from tempo_agents.planning import Settings
+from tempo_agents.pretrained.names import BEST, NAMES, WEIGHTS
 from tempo_agents.world_models.protocol import weights_hash
 from tempo_agents.world_models.recipe import Distillation
 from tempo_agents.world_models.verdict import problems
@@ -21,6 +22,7 @@ from tempo_envs.registry import resolve
 from helpers import ROOT, starts
 
 RESULTS = ROOT / "docs/results"
+OF_OUR_TASKS = [name for name in BEST if not resolve(RECIPES[name].task).task.step_limit]
 
 
 @pytest.fixture
@@ -34,6 +36,21 @@ def edit(folder, change):
     (folder / "config.json").write_text(json.dumps(config))
 
 
+def at_the_floor(name):
+    """The published conditions in which its paired interval against the random floor reaches 0."""
+    best = next((one for one in BEST if RECIPES[one].ships_as == name), None)
+    # The lewm-idm agents are measured only with their best/ settings.
+    folder, arm = ("best", (best, "best (ours)")) if "idm" in name else (name.split("/")[0], (name, "TEMPO"))
+    rows = [
+        row
+        for path in (RESULTS / folder).glob("*.csv")
+        for row in csv.DictReader(path.read_text(encoding="utf-8").splitlines())
+        if (row["model"], row["arm"]) == arm
+    ]
+    assert rows
+    return sorted({row["condition"] for row in rows if float(row["vs_random_low"]) <= 0})
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_a_shipped_agent_is_small_and_says_how_it_was_made(name, caplog):
     state = torch.get_rng_state()
@@ -42,7 +59,6 @@ def test_a_shipped_agent_is_small_and_says_how_it_was_made(name, caplog):
     assert sum(path.stat().st_size for path in (WEIGHTS / name).iterdir()) <= 2_500_000
     assert history["train"]["objective"] == name.split("/")[0]
     episodes, objective = history.get("online_episodes", 0), name.split("/")[0]
-    assert episodes == 50 * online_rounds_for(history["task"], 8, objective)
     assert episodes == (
         0 if objective == "lewm-idm" else 50 if history["task"] in ("AntUMaze", "Cube", "Scene") else 400
     )
@@ -50,11 +66,9 @@ def test_a_shipped_agent_is_small_and_says_how_it_was_made(name, caplog):
     assert [command.split()[1] for command in commands] == ["collect", "train", "fit"]
     line, *label = caplog.messages[: -len(problems(history.get("verdict", {}))) or None]
     assert "compact" in line and 'size="full"' in line
-    conditions = runpy.run_path(str(ROOT / "tools/labels.py"))["at_the_floor"](name)
+    conditions = at_the_floor(name)
     assert history.get("at_the_floor", []) == conditions
-    assert label == (
-        [f"{name} does not beat the random floor on {'; '.join(conditions)}."] * bool(conditions)
-    )
+    assert label == ([f"{name} does not beat its floor on {'; '.join(conditions)}."] * bool(conditions))
 
 
 @pytest.mark.slow
@@ -90,7 +104,9 @@ def test_a_shipped_agent_beats_the_floor(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name, best in BEST.items() if best.settings.get("prior")])
+@pytest.mark.parametrize(
+    "name", [name for name in OF_OUR_TASKS if RECIPES[name].settings.get("search") == "guided"]
+)
 def test_a_best_agent_with_a_prior_beats_the_floor(name):
     task = name.split("/")[1]
     assert (
@@ -108,7 +124,7 @@ def test_best_wallrandom_finds_the_door_of_layouts_that_it_has_not_seen():
 
 
 def test_every_task_that_has_agents_has_a_best_one_and_a_weaker_agent_points_to_it(caplog):
-    assert {name.split("/")[1] for name in BEST} == {name.split("/")[1] for name in NAMES}
+    assert {name.split("/")[1] for name in OF_OUR_TASKS} == {name.split("/")[1] for name in NAMES}
     best = TempoAgent.from_pretrained("best/cube")
     assert best.settings.prior and best.provenance["train"]["objective"] == "lewm-idm"
     assert not TempoAgent.from_pretrained("best/cube", prior=False).settings.prior
@@ -122,12 +138,13 @@ def test_a_best_agent_has_seen_augmentations_lists_them_and_stores_no_scenery(na
     agent = TempoAgent.from_pretrained(name)
     train = agent.provenance["train"]
     assert train["augment"] and train["augmentations"] and agent.world_model.encoder.scenery is None
-    if BEST[name].distilled:
-        teacher, record = TempoAgent.from_pretrained(BEST[name].weights).world_model, train["distillation"]
+    if RECIPES[name].distillation:
+        teacher, record = (
+            TempoAgent.from_pretrained(RECIPES[name].ships_as).world_model,
+            train["distillation"],
+        )
         assert record["teacher_sha256"] == weights_hash(teacher)
         assert weights_hash(agent.world_model.predictor) == weights_hash(teacher.predictor)
-        recipe = distillation_for(agent.provenance["task"])
-        assert recipe == Distillation(**{key: record[key] for key in vars(recipe) if key in record})
 
 
 def test_a_best_agent_reads_recoloured_frames_far_better_than_its_teacher():
@@ -196,15 +213,33 @@ def test_a_shipped_agent_sees_default_and_cheap_frames_alike(name):
     assert np.median(np.abs(agent.steps_to_goal(*default) - agent.steps_to_goal(*cheap))) <= 5
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_tempo_make_has_the_settings_of_the_shipped_agent(name):
-    history = TempoAgent.from_pretrained(name).provenance
-    recipe = recipe_for(history["task"], name.split("/")[0])
-    for ours, record in [
-        (recipe, history["train"]),
-        (collection_for(history["task"], name.split("/")[0]), history["train"]["data"]),
-    ]:
-        assert ours == type(ours)(**{key: record[key] for key in vars(ours) if key in record})
+def as_recorded(settings, record):
+    """A record from before a setting existed has that setting's default."""
+    return type(settings)(**{key: record[key] for key in vars(settings) if key in record})
+
+
+@pytest.mark.parametrize("name", [*NAMES, *BEST])
+def test_a_shipped_agent_was_made_as_its_recipe_says(name):
+    agent, recipe = TempoAgent.from_pretrained(name), RECIPES[name]
+    history, train, schedule = agent.provenance, dict(agent.provenance["train"]), recipe.schedule.spelt_out()
+    parts = {part: history[part] for part in ("fit", "guide", "prior", "decoder") if part in history}
+    if distilled := train.get("distillation"):
+        parts["distillation"] = distilled
+        train = TempoAgent.from_pretrained(recipe.ships_as).provenance["train"]
+    assert recipe.distillation == (distilled and as_recorded(Distillation(), distilled))
+    assert recipe.training == as_recorded(recipe.training, train)
+    assert recipe.other_data.keys() <= parts.keys()
+    for part, record in {"train": train, **parts}.items():
+        if collection := recipe.other_data.get(part, recipe.collection):
+            assert collection == as_recorded(collection, record["data"]), part
+    for setting in ("offline_steps", "online_rounds", "round_episodes", "kappa", "max_gap"):
+        assert history["fit"][setting] == getattr(schedule, setting)
+    assert history.get("online_episodes", 0) == schedule.online_rounds * schedule.round_episodes
+    steps = [history.get(part, {}).get("steps", 0) for part in ("prior", "subgoals", "decoder")]
+    assert steps == [schedule.prior_steps, schedule.subgoal_steps, schedule.decoder_steps]
+    assert (history["task"], name_of(agent.metric)) == (recipe.task, recipe.metric)
+    assert agent.settings == Settings(**recipe.settings)
+    assert history["verdict"]["prediction_error"] > 0 and agent.parts.radii and agent.parts.hold == "zero"
 
 
 def test_saving_and_loading_keeps_plans_and_settings(agent, tmp_path):
@@ -240,7 +275,7 @@ def test_a_name_that_does_not_ship_says_how_to_make_it(monkeypatch):
 
 
 def test_an_unknown_name_lists_the_known_ones():
-    with pytest.raises(InputError, match="lewm/tworoom, pldm/tworoom"):
+    with pytest.raises(InputError, match=r"lewm/tworoom, .*pldm/tworoom, .*best/tworoom"):
         TempoAgent.from_pretrained("lewm/threeroom")
 
 
@@ -254,7 +289,7 @@ def test_truncated_files(folder, name):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda config: config.update(format_version=3), "version 3, newer.*Upgrade"),
+        (lambda config: config.update(format_version=4), "version 4, newer.*Upgrade"),
         (lambda config: config.pop("format"), "not a tempo-agents model"),
         (lambda config: config.pop("actions"), "does not describe"),
         (lambda config: config["world_model"]["config"].update(hidden=64), "does not describe"),

@@ -17,6 +17,8 @@ def test_a_pushed_agent_comes_back_at_its_revision(agent, monkeypatch):
         )
         assert TempoAgent.from_pretrained("hf://lab/agent").settings.weight == 0
     assert TempoAgent.from_pretrained(first).settings.weight == 0.5  # from the cache
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert TempoAgent.from_pretrained("hf://lab/agent").settings.weight == 0
     files = hub.commits[first.partition("@")[2]]
     card = ModelCard(files.pop("README.md").decode())
     assert set(files) == {"config.json", "model.safetensors"} and hub.created["name"] == "agent"

@@ -89,7 +89,7 @@ def test_it_plans_again_after_each_block_and_refining_never_raises_the_cost(guid
     monkeypatch.setattr("tempo_agents.prior.search.TRUST", 1)  # for goals this far, it kept the prior's plan
     drawn, refined = cost_of(guided.with_settings(refinements=0)), cost_of(guided)
     assert (refined <= drawn + 1e-4).all() and (refined < drawn).any()
-    searches = interrupt_call(monkeypatch, type(guided._stages.search), "__call__", 0)
+    searches = interrupt_call(monkeypatch, type(guided.decider.stages.search), "__call__", 0)
     for _ in range(11):
         guided.act(OBS[0], GOALS[0])
     assert len(searches) == 3
@@ -113,7 +113,9 @@ def test_it_learns_online_resumes_and_saves_what_it_learned(guided, tmp_path, mo
     def learned(**keywords):
         learner = guided.with_settings()
         with torch.inference_mode():
-            learn_online(learner, "tempo/TwoRoom-v0", rounds=2, episodes=2, metric=False, **keywords)
+            learn_online(
+                learner, "tempo/TwoRoom-v0", rounds=2, episodes=2, metric=False, prior=True, **keywords
+            )
         return learner
 
     def prior_of(agent):
@@ -128,8 +130,8 @@ def test_it_learns_online_resumes_and_saves_what_it_learned(guided, tmp_path, mo
     assert prior_of(TempoAgent.from_pretrained(tmp_path / "agent")) == prior_of(whole)
 
 
-def test_it_can_stay_fixed_while_the_rest_learns(guided):
-    learner = guided.with_settings().train(prior=False)
+def test_it_stays_fixed_by_default_while_the_rest_learns(guided):
+    learner = guided.with_settings().train()
     for _ in range(11):
         learner.act(OBS, GOALS)
     learner.eval()  # which hands over the running episodes

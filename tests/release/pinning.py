@@ -1,6 +1,6 @@
 """What a release promises, and the program that records it.
 
-To pin a release, run this file with that release installed: python tests/release/pinning.py FOLDER
+To pin a release, run this file with that release installed: python tests/release/pinning.py FOLDER CHECKOUT
 """
 
 import contextlib
@@ -11,7 +11,6 @@ import io
 import json
 import os
 import re
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -19,35 +18,19 @@ from pathlib import Path
 import gymnasium as gym
 import torch
 
-import tempo_envs
 from tempo_agents import TempoAgent, evaluate
+from tempo_agents.adaptation import TunedEncoder
+from tempo_agents.adaptation.corrections import Correction
 from tempo_agents.cli import COMMANDS, main
-from tempo_agents.experiments.online import learn_online
-from tempo_agents.experiments.results import Results
 from tempo_agents.pretrained.names import NAMES
+from tempo_agents.world_models.recipe import Recipe
+from tempo_agents.world_models.training import train_world_model
+from tempo_datasets import open_dataset
+from tempo_datasets.frames import resize
 
-PACKAGES = [
-    "tempo_agents",
-    "tempo_agents.adaptation",
-    "tempo_agents.metric",
-    "tempo_agents.planning",
-    "tempo_agents.swm",
-    "tempo_agents.world_models",
-    "tempo_datasets",
-    "tempo_envs",
-    "tempo_envs.wrappers",
-]
-NAMED_IN_THE_DOCS = [
-    "tempo_agents.experiments.arms:paper_arms",
-    "tempo_agents.experiments.diagnostics.diagnosis:Probing",
-    "tempo_agents.experiments.diagnostics.diagnosis:diagnose",
-    "tempo_agents.experiments.results:Results",
-    "tempo_agents.planning.fast:FastCEM",
-    "tempo_agents.planning.settings:Settings",
-    "tempo_envs.collection:Collection",
-    "tempo_envs.collection:collect",
-    "tempo_envs.task:Task",
-]
+from outside_lab.own import robot_recording, seen_at
+
+STANDALONE = ("README.md", "extending.md", "tutorial.md", "robot.md", "reports.md")  # need no files
 SEARCH = {"samples": 60, "iterations": 4, "elites": 8}
 BLURRED = {"shift": "blur", "severity": 5}
 PLAIN = {"route": False, "adapt": False}
@@ -61,7 +44,7 @@ ARMS = {
 
 
 def named(path):
-    module, name = path.split(":")
+    module, _, name = path.rpartition(".")
     return getattr(importlib.import_module(module), name)
 
 
@@ -80,14 +63,14 @@ def parameters(function):
 
 
 def members(thing):
-    """The parameters of a function, or of a class and of each public member that we define."""
+    """The parameters of a function, or of a class and of each member that the reference shows."""
     found = {"": parameters(thing)}
-    for kind in thing.__mro__ if inspect.isclass(thing) else ():
-        for name in vars(kind) if kind.__module__.startswith("tempo_") else ():
-            if name == "__call__" or not name.startswith("_"):
-                found[name] = parameters(getattr(thing, name))
     if dataclasses.is_dataclass(thing):
         found |= {field.name: [] for field in dataclasses.fields(thing)}
+    for kind in thing.__mro__ if inspect.isclass(thing) else ():
+        for name in vars(kind) if kind.__module__.startswith("tempo_") else ():
+            if (name == "__call__" or not name.startswith("_")) and inspect.getdoc(vars(kind)[name]):
+                found[name] = parameters(getattr(thing, name))
     return found
 
 
@@ -95,10 +78,6 @@ def flags(command):
     with contextlib.redirect_stdout(io.StringIO()) as text, contextlib.suppress(SystemExit):
         main([*command.split(), "--help"])
     return sorted(set(re.findall(r"^\W{1,3}(--[a-z][a-z0-9-]*)", text.getvalue(), re.MULTILINE)))
-
-
-def attributes(agent):
-    return sorted(name for name in dir(agent) if not name.startswith("_"))
 
 
 def outcomes(folder, arm):
@@ -112,36 +91,47 @@ def outcomes(folder, arm):
     return {"success": found["success"], "steps": found["steps"], "plan": plan}
 
 
-def pin(out):
-    def tempo(line):
-        assert main(line.split()) == 0
+def robot_actions(folder, **settings):
+    agent, place, actions = TempoAgent.from_pretrained(folder, device="cpu", **settings), [2.3, 2.7], []
+    for _ in range(12):
+        actions += (place := agent.act(seen_at(place), seen_at([2.5, 2.5]))).astype(float).round(5).tolist()
+    return actions
 
-    tempo("collect --episodes 10 --workers 1 --out data.h5")
-    tempo("train --dataset data.h5 --steps 20 --batch-size 8 --predictor-width 16 --out model")
-    agent = TempoAgent.from_pretrained("lewm/tworoom", device="cpu", route=True, adapt=True, **SEARCH)
-    learn_online(agent, "tempo/TwoRoom-v0", rounds=1, metric=False, goal_offset=40, **BLURRED)
-    assert agent.parts.encoder
-    agent.save_pretrained("agent")
-    quick = "--model agent --samples 60 --iterations 4 --elites 8 --threads 1"
-    tempo(f"evaluate {quick} --windows 4 --route --image-size 32 --gif-windows 0 --out result")
-    tempo(f"diagnose {quick} --dataset data.h5 --windows 2 --candidates 5 --offset 25 --out diagnosis")
-    model = ("config.json", "model.safetensors")
-    kept = ["data.h5", "result/results.json", "diagnosis/diagnosis.json"]
-    for name in kept + [f"{folder}/{file}" for folder in ("model", "agent") for file in model]:
-        (out / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(name, out / name)
 
-    paths = [f"{one}:{name}" for one in PACKAGES for name in importlib.import_module(one).__all__]
+def shipped_outcomes(name):
+    agent = TempoAgent.from_pretrained(name, device="cpu")
+    found = evaluate({name: agent}, name.split("/")[1], windows=3, **agent.env_kwargs).conditions[0][
+        "outcomes"
+    ]
+    return {kind: found[name][kind] for kind in ("success", "steps")}
+
+
+def pin(out, checkout):
+    """An agent with a prior, several sensors and corrections, and all that the manual shows."""
+    data = open_dataset(robot_recording(), ["front", "side", "joints", "action-joints"])
+    recipe = Recipe(steps=100, batch_size=16, model_image_size=16, predictor_width=16)
+    fit = {"steps": 30, "kappa": 10, "max_gap": 30, "horizon": 2, "execute": 1, "metric_width": 16, **SEARCH}
+    agent = TempoAgent.fit(
+        model := train_world_model(data, "model", recipe), data, prior=True, adapt=True, **fit
+    )
+    background = torch.from_numpy(resize(next(data.read([0])).frames, model.image_size)).median(0).values
+    corrected = TunedEncoder(model, False, Correction(background, ("flat_field",)))
+    parts = dataclasses.replace(agent.parts, encoder=corrected)
+    TempoAgent(parts, agent.settings, agent.device).save_pretrained(out / "agent")
+
+    pages = {
+        path.name: path.read_text("utf-8") for path in [checkout / "README.md", *checkout.glob("docs/*.md")]
+    }
+    examples = {name: re.findall(r"```python\n(.*?)```", text, re.DOTALL) for name, text in pages.items()}
     commands = [*COMMANDS, "train --size full", "train --size patch"]
     promised = {
-        "names": {path: members(named(path)) for path in paths + NAMED_IN_THE_DOCS},
-        "agent": attributes(agent),
+        "names": {path: members(named(path)) for path in re.findall(r"::: (\S+)", pages["api.md"])},
         "flags": {command: flags(command) for command in commands},
-        "ids": sorted(one for one in gym.registry if one.startswith("tempo/")),
-        "listed ids": tempo_envs.env_ids(),
+        "ids": sorted(one for one in gym.registry if re.match(r"tempo/(?!.*Puck)", one)),
         "agents": NAMES,
-        "rows": Results.load("result").rows(),
-        "outcomes": {arm: outcomes("agent", arm) for arm in ARMS},
+        "examples": {name: blocks for name, blocks in sorted(examples.items()) if name in STANDALONE},
+        "actions": [robot_actions(out / "agent", prior=prior) for prior in (True, False)],
+        "shipped": {name: shipped_outcomes(name) for name in ("best/pusht", "best/tworoom")},
     }
     lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(value)}" for name, value in promised.items())
     (out / "promised.json").write_text(f"{{\n{lines}\n}}\n", encoding="utf-8")
@@ -149,7 +139,7 @@ def pin(out):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    folder = Path(sys.argv[1]).resolve()
+    folder, checkout = (Path(one).resolve() for one in sys.argv[1:])
     with tempfile.TemporaryDirectory() as work:
         os.chdir(work)
-        pin(folder)
+        pin(folder, checkout)

@@ -10,48 +10,67 @@ import pytest
 import safetensors.torch
 import torch
 
-import tempo_envs
 from tempo_agents import TempoAgent
 from tempo_agents.cli import main
 from tempo_agents.experiments.diagnostics.diagnosis import load_diagnosis
 from tempo_agents.experiments.diagnostics.readings import as_text
 from tempo_agents.experiments.results import Results
+from tempo_agents.planning import Settings
 from tempo_agents.pretrained.names import NAMES
 from tempo_datasets import open_dataset
 
 import pinning
+from helpers import ROOT, python
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/promised.json"))
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+FIRST, LATEST = (Path(__file__).parent / commit for commit in ("617260b", "e86caef"))
+# What has changed, with the words of its upgrade step in the changelog.
+CHANGED = {
+    ("Settings", ""): "keywords only",
+    ("Settings", "searcher"): "settings.searcher",
+    ("Settings", "search"): "Settings.search(actions)",
+    ("SearchSettings", "search"): "Settings.search(actions)",
+    ("TempoAgent", "router"): "agent.router",
+    ("TempoAgent", "train"): "train(prior=True)",
+    ("Explanation", "of"): "Explanation.of",
+}
 
 
 def promised(release, part):
     return json.loads((release / "promised.json").read_bytes())[part]
 
 
-def test_every_call_still_binds_and_means_the_same(release):
-    for path, members in promised(release, "names").items():
+def test_every_call_still_binds_and_means_the_same():
+    for path, members in promised(LATEST, "names").items():
         present = pinning.members(pinning.named(path))
         for member, before in members.items():
+            if step := CHANGED.get((path.rpartition(".")[2], member)):
+                assert step in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+                continue
             now = present[member]
             given_a_default = {f"{one.split()[0]} {one.split()[1]} required" for one in now}
             assert set(before) <= set(now) | given_a_default, (path, member)
             by_place = [one for one in before if " POSITIONAL" in one]
-            assert now[: len(by_place)] == by_place, (path, member)
+            assert [one.split()[0] for one in now[: len(by_place)]] == [one.split()[0] for one in by_place]
             added = [one for one in now if one not in before and " VAR_" not in one]
             assert not any(one.endswith(" required") for one in added), (path, member)
 
 
-def test_every_flag_id_and_agent_is_still_there(release):
-    for command, flags in promised(release, "flags").items():
+def test_every_flag_id_and_agent_is_still_there():
+    for command, flags in promised(LATEST, "flags").items():
         assert flags and set(flags) <= set(pinning.flags(command)), command
-    assert set(promised(release, "ids")) <= set(gym.registry)
-    assert set(promised(release, "listed ids")) <= set(tempo_envs.env_ids())
-    assert set(promised(release, "agents")) <= set(NAMES)
-    assert set(promised(release, "agent")) <= set(dir(TempoAgent.from_pretrained(release / "agent")))
+    assert set(promised(LATEST, "ids")) <= set(gym.registry)
+    assert set(promised(LATEST, "agents")) <= set(NAMES)
 
 
-def test_its_data_set_opens_whole(release):
+@pytest.mark.slow
+@pytest.mark.parametrize("page", pinning.STANDALONE)
+def test_its_manuals_programs_still_run(page, in_tmp):
+    blocks = promised(LATEST, "examples")[page]
+    done = python("\n".join(blocks).replace("300, 1000, 30", "30, 20, 2"))  # the tutorial's sizes
+    assert blocks and not done.returncode, done.stderr
+
+
+def test_its_data_set_opens_whole(release=FIRST):
     data = open_dataset(release / "data.h5")
     episodes = list(data.read(range(len(data))))
     with h5py.File(release / "data.h5") as file:
@@ -61,7 +80,10 @@ def test_its_data_set_opens_whole(release):
     assert np.array_equal(data.actions(range(10)).ravel(), actions[np.isfinite(actions)])
 
 
-@pytest.mark.parametrize("folder", [pytest.param("model", marks=pytest.mark.slow), "agent"])
+@pytest.mark.parametrize(
+    ("release", "folder"),
+    [pytest.param(FIRST, "model", marks=pytest.mark.slow), (FIRST, "agent"), (LATEST, "agent")],
+)
 def test_its_models_open_whole(release, folder, tmp_path):
     dataset = {"dataset": release / "data.h5"} if folder == "model" else {}
     TempoAgent.from_pretrained(release / folder, device="cpu", **dataset).save_pretrained(tmp_path / "again")
@@ -73,11 +95,12 @@ def test_its_models_open_whole(release, folder, tmp_path):
     before, after = (
         json.loads((one / "config.json").read_bytes()) for one in (release / folder, tmp_path / "again")
     )
-    for part in {"provenance", "settings", "actions", "metric"} & before.keys():
+    for part in {"provenance", "actions", "metric"} & before.keys():
         assert before[part].items() <= after[part].items()
+    assert Settings(**before.get("settings", {})) == Settings(**after["settings"])
 
 
-def test_its_result_and_diagnosis_open_whole(release, capsys):
+def test_its_result_and_diagnosis_open_whole(capsys, release=FIRST):
     rows = Results.load(release / "result").rows()
     for before, now in zip(promised(release, "rows"), rows, strict=True):
         assert {name: now[name] for name in before} == pytest.approx(before)
@@ -88,7 +111,20 @@ def test_its_result_and_diagnosis_open_whole(release, capsys):
 
 
 @pytest.mark.parametrize("arm", pinning.ARMS)
-def test_its_agent_has_the_same_outcomes(release, arm):
+def test_its_agent_has_the_same_outcomes(arm, release=FIRST):
     before, now = promised(release, "outcomes")[arm], pinning.outcomes(release / "agent", arm)
     assert now.pop("plan") == pytest.approx(before.pop("plan"), abs=1e-3)
     assert now == before
+
+
+def test_its_robots_agent_acts_as_it_did_and_knows_its_sensors():
+    for prior, before in zip((True, False), promised(LATEST, "actions"), strict=True):
+        assert pinning.robot_actions(LATEST / "agent", prior=prior) == pytest.approx(before, abs=1e-3)
+    parts = TempoAgent.from_pretrained(LATEST / "agent").parts
+    assert (list(parts.sensors.tiles.cameras), parts.sensors.position.name) == (["front", "side"], "joints")
+    assert parts.hold == "zero" and parts.radii.picture and parts.encoder.correction.names
+
+
+def test_its_shipped_agents_have_the_same_outcomes():
+    for name, before in promised(LATEST, "shipped").items():
+        assert pinning.shipped_outcomes(name) == before

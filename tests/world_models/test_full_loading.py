@@ -11,8 +11,8 @@ from stable_worldmodel.wm.utils import save_pretrained
 
 from tempo_agents import InputError, TempoAgent
 from tempo_agents.cli import main
+from tempo_agents.making import fitting
 from tempo_agents.metric import MetricLearner
-from tempo_agents.pretrained import fitting
 from tempo_agents.pretrained.published import PUBLISHED
 from tempo_agents.world_models import FullWorldModel
 
@@ -60,7 +60,7 @@ def test_the_first_call_downloads_and_fits_and_the_second_does_neither(hub, monk
     assert first.provenance["train"]["published"] == f"quentinll/lewm-tworooms@{TWOROOM.revision}"
 
     hub.asked.clear()
-    interrupt_call(monkeypatch, fitting, "fit_offline", 1)
+    interrupt_call(monkeypatch, fitting, "fit_parts", 1)
     assert np.array_equal(published().plan(*starts(2)), first.plan(*starts(2))) and not hub.asked
     assert published(seed=1, weight=0).settings.seed == 1
     first.save_pretrained(tmp_path / "saved")
@@ -150,7 +150,7 @@ def test_the_cache_is_keyed_by_contents(checkpoint, dataset, tmp_path, tempo_hom
 
 
 def test_two_callers_that_race_fit_once(checkpoint, dataset, monkeypatch, caplog):
-    fit, fits = fitting.fit_offline, []
+    fit, fits = fitting.fit_parts, []
 
     def once_the_other_waits(*arguments, **keywords):
         fits.append(arguments)
@@ -158,7 +158,7 @@ def test_two_callers_that_race_fit_once(checkpoint, dataset, monkeypatch, caplog
             time.sleep(0.01)
         return fit(*arguments, **keywords)
 
-    monkeypatch.setattr(fitting, "fit_offline", once_the_other_waits)
+    monkeypatch.setattr(fitting, "fit_parts", once_the_other_waits)
     with ThreadPoolExecutor(2) as pool:  # each holds a file lock of its own, as a process would
         one, other = pool.map(lambda _: TempoAgent.from_pretrained(checkpoint, dataset=dataset), range(2))
     assert len(fits) == 1 and one.steps_to_goal(*starts(1)) == other.steps_to_goal(*starts(1))

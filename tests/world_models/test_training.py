@@ -7,7 +7,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tempo_agents import InputError, TempoAgent, evaluate
 from tempo_agents.experiments import online
-from tempo_agents.experiments.fit import Schedule, fit_agent
+from tempo_agents.making.rounds import Schedule, fit_agent
 from tempo_agents.metric import MetricSettings
 from tempo_agents.planning.settings import SearchSettings
 from tempo_agents.pretrained.storage import read_agent

@@ -87,7 +87,7 @@ class PushT(Simulator):
 
     def _lay_table(self, rng: np.random.Generator, shape: str = "T") -> None:
         self._shape = shape
-        _set_up(self._table, shape)
+        set_up(self._table, shape)
         self._scatter(rng)
 
     def _scatter(self, rng: np.random.Generator) -> None:
@@ -183,7 +183,7 @@ def _outline(block: Any) -> Any:
     return shapely.union_all([shapely.Polygon(part).buffer(1e-3, join_style="mitre") for part in parts])
 
 
-def _set_up(table: PushTEnv, shape: str) -> None:
+def set_up(table: PushTEnv, shape: str) -> None:
     """A new physics world, without the two frames that reset draws."""
     table.variation_space["block"]["shape"].set_value(table.shapes.index(shape))
     table._setup()
@@ -192,7 +192,7 @@ def _set_up(table: PushTEnv, shape: str) -> None:
 @cache
 def _pusher(shape: str) -> Pusher:
     table = PushTEnv()
-    _set_up(table, shape)
+    set_up(table, shape)
     block = table.block
     block.angle = 0
     block.position = (0, 0)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from importlib.util import find_spec
 from itertools import islice
 from typing import Any
@@ -13,14 +14,16 @@ from tempo_datasets.actions import MOST_CHOICES
 from tempo_datasets.errors import InputError, require_at_most, require_between, require_choice
 from tempo_datasets.frames import as_frames
 from tempo_envs.graphics import prepare_graphics
-from tempo_envs.simulator import Simulator, Snapshot, random_action
+from tempo_envs.simulator import Simulator, Snapshot, Window, random_action
 
 Success = Callable[[Any, Any], bool]
 Change = Callable[[Any, float], object]
 Policy = Callable[[Any, np.random.Generator], Any]  # to an action
+MakeGoal = Callable[[Any, np.random.Generator], Any]  # to the observation there
 NEAR, EPISODE_STEPS = 0.05, 100
 PROBED_STEPS, STEPS_BETWEEN = 500, 7
 _stateless: dict[tuple[str, int], Policy] = {}  # each is kept, so that its id stays its own
+_GOAL_STREAM = 6
 
 
 class Replayed(Simulator):
@@ -35,11 +38,13 @@ class Replayed(Simulator):
         steps: int,
         shifts: Mapping[str, Change],
         own_limit: bool = False,
+        goal: MakeGoal | None = None,
         **view: Any,
     ) -> None:
         super().__init__(**view)
         self.name, self.episode_steps, self._own_limit = name, steps, own_limit
         self._make, self._success, self._policy, self._shifts = make, success, policy, shifts
+        self._goal = goal
         if find_spec("mujoco"):
             prepare_graphics()
         self._open()
@@ -91,8 +96,32 @@ class Replayed(Simulator):
         # A time limit that could not be taken off counts the replayed steps too, so the budget replaces it.
         return bool(terminated or (truncated and not self._own_limit))
 
+    def own_window(self, seed: int, goal: Any = None) -> Window:
+        if not callable(goal := self._goal if goal is None else goal):
+            raise InputError(
+                f"A goal of {self.name} is a function goal(env, rng), as register_task takes. A picture "
+                "alone has no success rule: give that to the agent directly."
+            )
+        self._replay(seed, ())
+        start = Snapshot(seed, np.zeros((0, len(self.bounds[0])), np.float32), self.state(), goal=goal)
+        self._pose(start)
+        return Window(start, replace(start, state=self.state(), at_goal=True), start.actions)
+
+    def _pose(self, snapshot: Snapshot) -> None:
+        self._observation = snapshot.goal(
+            self._env.unwrapped, np.random.default_rng([_GOAL_STREAM, snapshot.seed])
+        )
+        try:
+            self.state()
+        except (IndexError, KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"The goal function of {self.name} must return the env's observation at the goal."
+            ) from error
+
     def restore(self, snapshot: Snapshot) -> bool:
         self._replay(snapshot.seed, snapshot.actions)
+        if snapshot.at_goal:
+            self._pose(snapshot)
         if not np.allclose(self.state(), snapshot.state, atol=1e-5):
             raise InputError(
                 f"{self.name} did not repeat an episode from the same seed and actions. "

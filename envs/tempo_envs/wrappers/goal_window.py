@@ -80,11 +80,12 @@ class GoalWindow(gym.Wrapper, gym.utils.RecordConstructorArgs):
             require_whole(0, seed=seed)
             seed = int(seed)
         index = int(self.np_random.integers(2**31)) if seed is None else seed
-        if index != self._index:  # an evaluation replays one window for each arm
-            self._window = self._windows[index]
+        goal = (options or {}).get("goal", (options or {}).get("task_id"))  # the latter is OGBench's word
+        if index != self._index or goal is not None:  # an evaluation replays one window for each arm
+            self._window = self._windows[index] if goal is None else self._windows.own(index, goal)
             painter = self.env if self._shift_goal else self._simulator
             self._goal: np.ndarray = painter.reset(options={"start": self._window.goal})[0]
-            self._index = index
+            self._index = index if goal is None else -1
         frame, info = self.env.reset(seed=seed, options={**(options or {}), "start": self._window.start})
         self._steps = 0
         self._start_info = {**info, "window": index, "solved_at_start": self._at_goal()}

@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from tempo_agents.agent import TempoAgent
 from tempo_agents.metric import TemporalMetric
+from tempo_agents.parts import Parts
 from tempo_agents.planning import TempoCost
 from tempo_agents.planning.episode import EpisodeMemory
 from tempo_agents.planning.planner import Planner
 from tempo_agents.planning.settings import Settings
-from tempo_agents.pretrained.parts import Parts
 from tempo_agents.prior import ActionPrior
 from tempo_agents.prior.hindsight import Hindsight
 from tempo_agents.prior.training import Prior
@@ -74,10 +74,10 @@ class Problem:
         stages = Stages.of(parts, settings, self.frozen)
         latents, episodes = iter(stages.encode([*seen, goal] * envs)), []
         for env in range(envs):
-            episodes.append(episode := EpisodeMemory(seen[0], goal, env))
+            episodes.append(episode := EpisodeMemory(seen[0], ((goal,),), env))
             episode.context, episode.step = [next(latents) for _ in seen], len(seen) * self.model.action_block
             episode.blocks = [episode.context[0].new_zeros(self.width)] * len(seen)
-            episode.set_goal(goal, next(latents), None, self.model.action_block)
+            episode.set_goal(next(latents)[None], None, self.model.action_block)
         cost = TempoCost(self.metric, settings.weight)
         Planner(self.frozen, self.actions, settings).plan(stages.search, cost, episodes)
 

@@ -8,7 +8,7 @@ import torch
 
 from tempo_agents.experiments.benchmarks.measures import Row, flops, matmul_rate, peak_megabytes, seconds
 from tempo_agents.experiments.benchmarks.planners import Problem
-from tempo_agents.planning import TempoCost
+from tempo_agents.planning import CEM, TempoCost
 from tempo_agents.planning.icem import ICEM
 from tempo_agents.planning.settings import Settings
 
@@ -20,8 +20,7 @@ def time_plans(problem: Problem, settings: Settings, envs: Sequence[int], repeat
     generator = torch.Generator().manual_seed(0)
     blocks = torch.randn(1, settings.samples, settings.horizon, problem.width, generator=generator).to(device)
     ours, theirs = problem.our_costs(blocks), problem.their_costs(blocks)  # which also warms both up
-    search = fast.search(problem.actions)
-    assert isinstance(search, ICEM)
+    search = ICEM.in_place_of(CEM(settings.samples, settings.iterations, settings.elites), problem.actions)
     scored = settings.samples * settings.iterations
     arms = {
         THEIRS: (problem.their_plans, problem.their_costs, settings, scored),

@@ -11,7 +11,7 @@ import torch
 
 from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.benchmarks.measures import Row
-from tempo_agents.pretrained.episodes import Simulated
+from tempo_agents.making.episodes import Simulated
 from tempo_agents.world_models.encoding import encoded
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets import open_dataset, write_episodes

@@ -17,8 +17,8 @@ from tempo_agents.experiments.conditions import Condition, label_of
 from tempo_agents.experiments.diagnostics import probes, ranking, readings
 from tempo_agents.experiments.evaluation import MAX_WINDOWS
 from tempo_agents.experiments.trained_view import as_trained
-from tempo_agents.pretrained.episodes import Encoded, Simulated, encode_some, episodes_of
-from tempo_agents.pretrained.loading import opened_for
+from tempo_agents.making.episodes import Encoded, Simulated, encode_some, episodes_of
+from tempo_agents.making.loading import opened_for
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets import Dataset, InputError, Source
 from tempo_datasets.errors import require_at_most, require_choice, require_whole

@@ -9,9 +9,9 @@ from scipy.stats import spearmanr
 from torch import Tensor
 
 from tempo_agents.agent import TempoAgent
+from tempo_agents.making.episodes import Encoded
 from tempo_agents.metric import Track
 from tempo_agents.metric.protocol import distance, is_euclidean
-from tempo_agents.pretrained.episodes import Encoded
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_agents.world_models.verdict import explained
 from tempo_datasets.errors import InputError

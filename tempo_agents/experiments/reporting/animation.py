@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.rollouts import Rollout
+from tempo_envs.wrappers.proprioception import frame_of
 
 PANEL, GUTTER, CAPTION, FOOTER = 224, 8, 28, 22
 MOST_FRAMES = 50  # for one window
@@ -49,8 +50,8 @@ def _window_images(
     for arm, rollout in rollouts.items():
         window = rollout["window"]["window"]
         frame, info = env.reset(seed=window)
-        films[arm] = [frame] + [
-            env.step(np.array(action))[0] for action in rollout["actions"][: rollout["steps"]]
+        films[arm] = [frame_of(frame)] + [
+            frame_of(env.step(np.array(action))[0]) for action in rollout["actions"][: rollout["steps"]]
         ]
     longest = max(map(len, films.values())) - 1
     for step in [*range(0, longest, every), longest]:

@@ -20,7 +20,7 @@ FLOOR_STYLES: dict[str, dict[str, Any]] = {
     DO_NOTHING: {"color": "0.15", "linestyle": (0, (1, 5)), "linewidth": 1.2, "zorder": 2.2},
     RANDOM: {"color": "0.45", "linestyle": (0, (4, 7)), "linewidth": 1.2, "zorder": 2.1},
 }
-OUTCOMES = ("success", "steps", "final_error", "success_at_end", "failure")
+OUTCOMES = ("success", "steps", "final_error", "success_at_end", "failure", "score")
 LEGEND_CHARACTERS = 30
 COLOURS = [
     colormaps["tab20"](index) for index in [*range(0, 20, 2), *range(1, 20, 2)] if index // 2 != 7

@@ -18,6 +18,7 @@ TERMS = {
     "[low, high]": "A 95% interval over the draw of episodes, for the models that were run.",
 }
 COLUMNS = {
+    "score": "The mean over episodes of the best that the benchmark's own measure came to, from 0 to 1.",
     "at the end": "The share of windows whose goal is still met at the budget's last step.",
     "vs": "This arm's success minus the other's, in points, on the same windows. Clean is without the shift.",
     "median steps": "Steps to the goal, over that arm's successes only.",

@@ -13,9 +13,9 @@ from tempo_agents.experiments.reproduction.cells import Cell, Input
 from tempo_agents.experiments.reproduction.paper import ALONE, EPISODES, PROBES, Line
 from tempo_agents.experiments.reproduction.protocol import Protocol
 from tempo_agents.experiments.reproduction.simulators import why_missing
+from tempo_agents.making.recipes import collection_for, training_for
 from tempo_agents.planning.settings import SearchSettings
 from tempo_agents.pretrained.names import NAMES, TASKS, WEIGHTS
-from tempo_agents.pretrained.recipes import collection_for, recipe_for
 from tempo_agents.world_models.recipe import FullRecipe
 from tempo_datasets.errors import InputError, require_choice
 from tempo_datasets.files import digest, folder_digest
@@ -141,7 +141,7 @@ class Expansion:
         if protocol.quick:
             return _shipped(f"{line.objective}/{task}")
         recipe, longer = (
-            recipe_for(resolve(task).task.name, line.objective),
+            training_for(resolve(task).task.name, line.objective),
             int(line.epochs or FullRecipe.epochs) // FullRecipe.epochs,
         )
         steps = protocol.train_steps and protocol.train_steps * longer

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import tyro
 
 from tempo_agents.experiments.evaluation import MAX_WINDOWS
-from tempo_agents.experiments.online import MAX_ROUNDS
+from tempo_agents.making.schedule import MAX_ROUNDS
 from tempo_agents.planning.settings import SearchSettings
 from tempo_datasets.errors import InputError, require_at_most, require_whole
 

@@ -13,6 +13,7 @@ class CompactConfig:
         action_head: The width of `lewm-idm`'s head, or 0 for none.
         choices: The values that an axis of a discrete action can take, or 0 for continuous actions.
         cameras: With more than one, or with `proprio` further values, a frame has a tile for each.
+        core: If not 0, the latent is so many learned values, and then the keypoints and proprioception.
     """
 
     action_dim: int
@@ -30,10 +31,11 @@ class CompactConfig:
     choices: int = 0
     cameras: int = 1
     proprio: int = 0
+    core: int = 0
 
     def __post_init__(self) -> None:
         sizes = asdict(self)
         del sizes["subtract_scenery"]
         require_choice("encoder", sizes.pop("encoder"), ["keypoints", "deep"])
-        require_whole(0, **{name: sizes.pop(name) for name in ("action_head", "choices", "proprio")})
+        require_whole(0, **{name: sizes.pop(name) for name in ("action_head", "choices", "proprio", "core")})
         require_whole(1, **sizes)

@@ -3,12 +3,32 @@
 import torch
 from torch import Tensor, nn
 
+from tempo_agents.networks import mlp
 from tempo_agents.world_models.compact.config import CompactConfig
-from tempo_agents.world_models.layers import mlp
+
+DETAIL = 0.1  # the spread of a keypoint's values in a latent, so that the core decides distances
+CORE_WIDTH = 256
 
 
-def latent_head(config: CompactConfig, features: int) -> nn.Sequential:
+class CoreHead(nn.Module):
+    """A few learned values that sum up the keypoints, and then the keypoints, which are more precise."""
+
+    def __init__(self, features: int, core: int) -> None:
+        super().__init__()
+        self.standardise = nn.BatchNorm1d(features, affine=False, eps=1e-4, momentum=0.02)
+        self.core = nn.Sequential(
+            *mlp(features, CORE_WIDTH, core), nn.BatchNorm1d(core, affine=False, momentum=0.02)
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = self.standardise(features)
+        return torch.cat([self.core(features), DETAIL * features], 1)
+
+
+def latent_head(config: CompactConfig, features: int) -> nn.Module:
     """As in LeWM's projector: without the batch norm, fresh latents are so alike that they collapse."""
+    if config.core:
+        return CoreHead(features, config.core)
     return nn.Sequential(
         nn.Linear(features, config.hidden),
         nn.BatchNorm1d(config.hidden),

@@ -5,12 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tempo_agents.networks import mlp
 from tempo_agents.world_models.compact.config import CompactConfig
 from tempo_agents.world_models.compact.encoders import ENCODERS
 from tempo_agents.world_models.compact.tiled import TiledEncoder
-from tempo_agents.world_models.layers import ActionHead, mlp
+from tempo_agents.world_models.layers import ActionHead
 from tempo_agents.world_models.protocol import shrunk
 from tempo_agents.world_models.scaled import ScaledModel
+from tempo_datasets.sensors import Sensors
 
 KEYPOINT_RATE = 3e-3
 
@@ -18,9 +20,11 @@ KEYPOINT_RATE = 3e-3
 class CompactWorldModel(ScaledModel):
     """A keypoint encoder on small frames, and an MLP that predicts the latent's change over one block."""
 
+    sensors: Sensors | None = None  # of its training data, whose scale any other data must be put on
+
     def __init__(self, config: CompactConfig) -> None:
         super().__init__(config.action_dim, config.action_block, config.context_length)
-        self.config, self.image_size = config, config.image_size
+        self.config, self.image_size, self.core = config, config.image_size, config.core or None
         block_width = config.action_block * config.action_dim * (config.choices or 1)
         self.tiled = config.cameras > 1 or config.proprio > 0
         self.encoder: Any = TiledEncoder(config) if self.tiled else ENCODERS[config.encoder](config)

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from tempo_agents.networks import mlp
 from tempo_agents.world_models.compact.config import CompactConfig
 from tempo_agents.world_models.compact.encoders import ENCODERS, latent_head
-from tempo_agents.world_models.layers import mlp
 from tempo_datasets.errors import InputError
 from tempo_datasets.sensors import CELLS, LEVELS, TILE, tiles_across
 

@@ -76,6 +76,13 @@ class Clips:
         ahead = rng.integers(*blocks, size=len(rows), endpoint=True) * self._skip
         return rows + torch.from_numpy(np.minimum(ahead, self._rows_left[rows.numpy()]))
 
+    def coming(self, rows: Tensor, blocks: int) -> Tensor:
+        """`(*rows, blocks, steps, A)`: the actions after each row. An episode's last block is held."""
+        at = rows.numpy()[..., None]
+        left = self._rows_left[at] * (self._block // self._skip)
+        steps = np.minimum(np.arange(blocks * self._block), left - 1)
+        return torch.from_numpy(self.actions[self._first_action[at] + steps]).unflatten(-2, (blocks, -1))
+
     def sample(
         self, count: int, blocks: int, rng: np.random.Generator, single_scene: bool = False
     ) -> tuple[Tensor, Tensor]:

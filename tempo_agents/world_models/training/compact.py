@@ -9,10 +9,13 @@ import numpy as np
 import torch
 
 from tempo_agents.devices import pick_device
+from tempo_agents.networks import round_to_half
 from tempo_agents.world_models import checkpoints
+from tempo_agents.world_models.compact.encoders import ENCODERS
 from tempo_agents.world_models.compact.model import CompactConfig, CompactWorldModel
-from tempo_agents.world_models.recipe import Recipe
+from tempo_agents.world_models.recipe import ACTIONS, Recipe
 from tempo_agents.world_models.training.clips import MAX_BYTES, Clips
+from tempo_agents.world_models.training.coming_actions import coming_actions_stage
 from tempo_agents.world_models.training.optimisation import (
     optimise,
     spread_of,
@@ -27,7 +30,7 @@ from tempo_datasets.files import PathLike, require_free, resumable
 from tempo_datasets.sensors import Sensors
 from tempo_datasets.source import LATENTS
 
-SCENERY_FRAMES, KIND_EPISODES = 1000, 1000
+SCENERY_FRAMES, KIND_EPISODES, CORE = 1000, 1000, 32
 
 
 def train_world_model(
@@ -61,16 +64,22 @@ def train_world_model(
         model, actions = CompactWorldModel(config), ActionStats.of(clips.actions)
         if stated.discrete:  # which makes a standardised action the place of its choice
             actions = replace(stated, mean=stated.low, std=[1.0] * file.action_dim)
+        model.sensors = Sensors(**file.record["sensors"]) if model.tiled else None
         model.set_scaler(actions.mean, actions.std)
         if recipe.subtract_scenery:
             _set_scenery(model, clips.frames[:: max(1, len(clips.frames) // SCENERY_FRAMES)])
-        optimise(model, joint_stage(model.to(on), clips, recipe), recipe, work)
+        stage = (coming_actions_stage if config.core else joint_stage)(model.to(on), clips, recipe)
+        optimise(stage.trained, stage, recipe, work)
         if recipe.rollout_steps:
             optimise(model, rollout_stage(model, clips, recipe), recipe, work)
 
+        if config.core:
+            round_to_half(model)
         sample, _ = clips.sample(256, config.context_length, np.random.default_rng(recipe.seed))
         with torch.no_grad():
-            record["latent_spread"] = spread_of(model.eval().encode(clips.frames[sample].to(on)))
+            record["latent_spread"] = spread_of(
+                model.eval().encode(clips.frames[sample].to(on))[..., : model.core]
+            )
         warn_if_collapsed(record["latent_spread"], recipe.steps)
         write_trained(model, file, {**record, **(provenance or {})}, out, work, overwrite)
     return model
@@ -79,7 +88,7 @@ def train_world_model(
 def config_for(file: Dataset, recipe: Recipe) -> CompactConfig:
     """The sizes of the model that a recipe gives for a data set."""
     sensors = Sensors(**file.record.get("sensors", {"cameras": {PIXELS: []}, "proprio": {}}))
-    return CompactConfig(
+    config = CompactConfig(
         action_dim=file.action_dim,
         image_size=recipe.model_image_size * sensors.across,
         predictor_width=recipe.predictor_width,
@@ -90,7 +99,12 @@ def config_for(file: Dataset, recipe: Recipe) -> CompactConfig:
         choices=_stated_actions(file).choices,
         cameras=len(sensors.cameras),
         proprio=sensors.values,
+        action_block=recipe.action_block,
     )
+    if recipe.objective != ACTIONS:
+        return config
+    seen = config.cameras * ENCODERS[config.encoder].values_a_keypoint * config.keypoints + config.proprio
+    return replace(config, core=CORE, latent_dim=CORE + seen, context_length=2)
 
 
 def _stated_actions(file: Dataset) -> ActionStats:

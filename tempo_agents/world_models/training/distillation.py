@@ -24,9 +24,10 @@ BATCH_STATISTICS_SHARE = 0.7  # of the steps; the rest use running ones, whose t
 
 
 def distillable(model: WorldModel) -> CompactWorldModel:
-    if type(model) is not CompactWorldModel or model.tiled:
+    if type(model) is not CompactWorldModel or model.tiled or model.core:
         raise InputError(
-            "Only a compact model of one camera can be distilled. For others, use `tempo train --augment`."
+            "Only a compact lewm or pldm model of one camera can be distilled. "
+            "For others, use `tempo train --augment`."
         )
     return model
 

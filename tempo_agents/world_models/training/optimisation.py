@@ -16,12 +16,12 @@ from tempo_agents.board import Board
 from tempo_agents.progress import load_progress, save_progress
 from tempo_agents.world_models import checkpoints, verdict
 from tempo_agents.world_models.protocol import FrozenModel
-from tempo_agents.world_models.recipe import WARMUP_STEPS, BaseRecipe
+from tempo_agents.world_models.recipe import ACTIONS, WARMUP_STEPS, BaseRecipe
+from tempo_agents.world_models.training import camera
 from tempo_agents.world_models.training.augmentation import AUGMENTATIONS
 from tempo_agents.world_models.verdict import COLLAPSED_SPREAD
 from tempo_datasets import Dataset, InputError
 from tempo_datasets.files import atomic, copy_folder
-from tempo_datasets.fingerprint import fingerprint_of
 
 logger = logging.getLogger(__name__)
 CHECKPOINT_EVERY, LOG_EVERY = 250, 25
@@ -109,9 +109,10 @@ def write_trained(
     if found := verdict.judge_model(frozen, held_out):
         found["unit_spread"] = "objective" in train
     logger.info("\n".join(verdict.lines(found)))
-    train = {**train, "augmentations": AUGMENTATIONS} if train.get("augment") else train
+    train = dict(train)
+    if train.get("augment"):
+        train["augmentations"] = camera.CHANGES if train["objective"] == ACTIONS else AUGMENTATIONS
     history = {"task": data.record.get("task"), "train": train, "verdict": found}
-    history["fingerprint"] = fingerprint_of(data)
     record, tensors = checkpoints.pack_world_model(model)
     with atomic(out, overwrite=overwrite, folder=checkpoints.MODEL_FOLDER, work=work) as draft:
         checkpoints.write_folder(draft, {"world_model": record, "provenance": history}, tensors)

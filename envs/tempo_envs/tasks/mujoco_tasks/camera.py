@@ -3,7 +3,7 @@
 import atexit
 import copy
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import mujoco
@@ -13,6 +13,7 @@ from tempo_datasets.errors import InputError
 from tempo_envs.tasks.mujoco_tasks import NO_GRAPHICS
 from tempo_envs.tasks.mujoco_tasks.meshes import thin_meshes
 
+Thin = Callable[[mujoco.MjModel], None]
 LIGHT_SHADOW_SIZE, HIDDEN_GROUP = 512, 5
 MESH_CELL = 0.006  # metres: about two pixels on the robot arm
 FLOOR_TILES = 4  # from the middle to an edge; a software renderer spends its time on a finer floor
@@ -38,15 +39,22 @@ def graphics_errors() -> Iterator[None]:
         raise InputError(NO_GRAPHICS.format(str(error).rstrip("."))) from error
 
 
-class Camera:
-    """A view that never moves."""
+def _thin(model: mujoco.MjModel) -> None:
+    model.vis.quality.offsamples = 0
+    thin_meshes(model, MESH_CELL)
 
-    def __init__(self, model: mujoco.MjModel, view: int | mujoco.MjvCamera, size: int, quality: str) -> None:
-        self._model, self._renderer, self._view = model, _renderer(model, size, quality), view
+
+class Camera:
+    """A view that never moves. Below the default quality, `thin` makes a copy of the model cheap to draw."""
+
+    def __init__(
+        self, model: mujoco.MjModel, view: int | mujoco.MjvCamera, size: int, quality: str, thin: Thin = _thin
+    ) -> None:
+        self._model, self._renderer, self._view = model, _renderer(model, size, quality, thin), view
         self._touch_up = np.zeros((size, size, 3), np.int16)
         if quality == "light":  # so that the scenery is the default's, pixel for pixel
-            self._touch_up += _scenery(model, view, size, "default")
-            self._touch_up -= _scenery(model, view, size, quality)
+            self._touch_up += _scenery(model, view, size, "default", thin)
+            self._touch_up -= _scenery(model, view, size, quality, thin)
 
     def draw(self, data: mujoco.MjData) -> np.ndarray:
         drawn = self._renderer.model  # a copy, and Scene's buttons change colour
@@ -70,15 +78,15 @@ class RidingCamera:
         return self._renderer.render()
 
 
-def _renderer(model: mujoco.MjModel, size: int, quality: str) -> mujoco.Renderer:
+def _renderer(model: mujoco.MjModel, size: int, quality: str, thin: Thin = _thin) -> mujoco.Renderer:
     model = copy.copy(model)
     model.vis.global_.offwidth = model.vis.global_.offheight = size
     if quality != "default":
-        model.vis.quality.shadowsize, model.vis.quality.offsamples = LIGHT_SHADOW_SIZE, 0
+        model.vis.quality.shadowsize = LIGHT_SHADOW_SIZE
         planes = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
         sizes = model.geom_size[planes]
         model.geom_size[planes, 2] = np.maximum(sizes[:, 2], sizes[:, :2].max(1) / FLOOR_TILES)
-        thin_meshes(model, MESH_CELL)
+        thin(model)
     with graphics_errors():
         renderer = mujoco.Renderer(model, size, size)
     _renderers.add(renderer)
@@ -89,12 +97,14 @@ def _renderer(model: mujoco.MjModel, size: int, quality: str) -> mujoco.Renderer
     return renderer
 
 
-def _scenery(model: mujoco.MjModel, view: int | mujoco.MjvCamera, size: int, quality: str) -> np.ndarray:
+def _scenery(
+    model: mujoco.MjModel, view: int | mujoco.MjvCamera, size: int, quality: str, thin: Thin
+) -> np.ndarray:
     """The frame without the things that move."""
     model = copy.copy(model)
     model.geom_group[model.body_weldid[model.geom_bodyid] != 0] = HIDDEN_GROUP
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)
-    with _renderer(model, size, quality) as renderer:
+    with _renderer(model, size, quality, thin) as renderer:
         renderer.update_scene(data, view)
         return renderer.render()

@@ -4,9 +4,12 @@ import mujoco
 import numpy as np
 
 
-def thin_meshes(model: mujoco.MjModel, cell: float) -> None:
-    """Merge the vertices in each cube of side `cell`, in place. The model is then good for drawing only."""
-    for mesh in range(model.nmesh):
+def thin_meshes(model: mujoco.MjModel, cell: float, prefix: str = "") -> None:
+    """Merge the vertices in each cube of side `cell`, in place, in the meshes whose names start so.
+
+    The model is then good for drawing only.
+    """
+    for mesh in (one for one in range(model.nmesh) if model.mesh(one).name.startswith(prefix)):
         vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
         cluster = np.unique(np.floor(vertices / cell), axis=0, return_inverse=True)[1].ravel()
         sums = np.column_stack([np.bincount(cluster, axis) for axis in vertices.T])

@@ -1,30 +1,32 @@
 """From a name or a folder to an agent's parts. A model that comes without F_phi is given one."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
 
+from tempo_agents.making import fitting
+from tempo_agents.making.episodes import Simulated, opened_for
+from tempo_agents.making.schedule import Schedule
+from tempo_agents.metric.learner import OFFLINE_STEPS
 from tempo_agents.metric.registry import PAPERS, Choice
+from tempo_agents.parts import Parts
 from tempo_agents.planning.settings import Settings
-from tempo_agents.pretrained import fitting
-from tempo_agents.pretrained.episodes import Episodes, Simulated
-from tempo_agents.pretrained.parts import Parts
 from tempo_agents.pretrained.sources import read_source
 from tempo_agents.pretrained.storage import Stored, read_agent, restore_own, write_agent
 from tempo_agents.world_models import WorldModel
 from tempo_agents.world_models.checkpoints import MODEL_FOLDER, pack_world_model
 from tempo_agents.world_models.protocol import FrozenModel, image_size_of
 from tempo_agents.world_models.registry import fits_itself, size_of
-from tempo_datasets import Dataset, InputError
+from tempo_datasets import Dataset, InputError, Source
 from tempo_datasets.files import PathLike, atomic, digest
 from tempo_datasets.home import cache_folder
 from tempo_datasets.source import source_key
 from tempo_envs.registry import BUILT_IN
-from tempo_envs.task_data import open_for
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +35,7 @@ def load_parts(
     source: PathLike,
     size: str,
     task: str | None,
-    dataset: Episodes | None,
+    dataset: Source | None,
     world_model: WorldModel | None,
     metric: Choice | None,
     device: torch.device,
@@ -41,7 +43,7 @@ def load_parts(
 ) -> tuple[Parts, Settings]:
     stored = read_source(source, size, task, dataset is not None, world_model, metric)
     chosen = stored.settings.changed(**settings)
-    restore_own(source, stored, chosen)
+    restore_own(source, stored, chosen, settings)
     if stored.parts is not None:
         if dataset is not None:
             raise InputError(
@@ -49,16 +51,23 @@ def load_parts(
                 "For a new one, use TempoAgent.fit(agent.world_model, dataset)."
             )
         return stored.parts, chosen
-    episodes = episodes_for(source, stored, dataset)
-    prior_steps = fitting.PRIOR_STEPS_A_STEP * fitting.OFFLINE_STEPS if chosen.needs_prior else None
-    wanted = {"metric": PAPERS if metric is None else metric, "prior_steps": prior_steps}
-    if fits_itself(size_of(stored.world_model)) and isinstance(wanted["metric"], str):
-        return _cached_fit(stored, episodes, device, wanted), chosen
-    return _fit(stored, episodes, device, seed=chosen.seed, **wanted), chosen
+    episodes, metric = episodes_for(source, stored, dataset), PAPERS if metric is None else metric
+    schedule = Schedule(OFFLINE_STEPS, 0).just_for(chosen)
+    fit = partial(
+        fitting.fit_parts,
+        FrozenModel(stored.world_model, device),
+        episodes,
+        schedule,
+        history=stored.provenance,
+    )
+    if fits_itself(size_of(stored.world_model)) and isinstance(metric, str):
+        # The planner's seed stays out of it, or a sweep over seeds would pay for a fit each time.
+        return _cached(stored, episodes, [asdict(schedule), metric], partial(fit, 0, metric)), chosen
+    return fit(chosen.seed, metric), chosen
 
 
 def episodes_for(
-    source: PathLike, stored: Stored, dataset: Episodes | None, task: str | None = None
+    source: PathLike, stored: Stored, dataset: Source | None, task: str | None = None
 ) -> Dataset | Simulated:
     model, trained_on = stored.world_model, stored.provenance.get("task")
     if dataset is not None:
@@ -71,27 +80,12 @@ def episodes_for(
     return Simulated(task, image_size_of(model) or 224, model.action_block)
 
 
-def opened_for(model: WorldModel, dataset: Episodes, task: str | None) -> Dataset:
-    return open_for(dataset, task, image_size_of(model) or 224, model.action_block)
-
-
-def _fit(stored: Stored, episodes: Dataset | Simulated, device: torch.device, **how: Any) -> Parts:
-    parts = fitting.fit_offline(FrozenModel(stored.world_model, device), episodes, **how)
-    task = stored.provenance.get("task") or parts.provenance["task"]
-    return replace(parts, provenance={**stored.provenance, **parts.provenance, "task": task})
-
-
-def _cached_fit(
-    stored: Stored, episodes: Dataset | Simulated, device: torch.device, wanted: Mapping[str, Any]
-) -> Parts:
-    """The first caller fits, and others wait for it. All read the saved copy, so all get one agent.
-
-    The planner's seed stays out of it, or a sweep over seeds would pay for a fit each time.
-    """
+def _cached(stored: Stored, episodes: Dataset | Simulated, wanted: object, fit: Callable[[], Parts]) -> Parts:
+    """The first caller fits, and others wait for it. All read the saved copy, so all get one agent."""
     data, task = episodes.describe(), stored.provenance.get("task")
     if task is not None and data.get("task", task) != task:
         raise InputError(f"The data set is of {data['task']}, and the model of {task}. Give data of {task}.")
-    schedule = source_key(), fitting.FULL_SIZE_FRAMES, fitting.OFFLINE_STEPS, wanted
+    schedule = source_key(), fitting.FULL_SIZE_FRAMES, wanted
     folder = (
         cache_folder("agents") / digest([pack_world_model(stored.world_model)[0], task, data, schedule])[:32]
     )
@@ -103,7 +97,7 @@ def _cached_fit(
         lock.acquire()
     try:
         if not folder.exists():
-            parts = _fit(stored, episodes, device, seed=0, **wanted)
+            parts = fit()
             with atomic(folder, overwrite=False, folder=MODEL_FOLDER) as draft:
                 write_agent(draft, parts, Settings())
             logger.warning("The agent is kept in %s for later calls.", folder)

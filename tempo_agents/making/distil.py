@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from tempo_agents.devices import pick_device
-from tempo_agents.pretrained.judging import judge
-from tempo_agents.pretrained.loading import opened_for
+from tempo_agents.making.episodes import opened_for
+from tempo_agents.making.judging import judged
 from tempo_agents.pretrained.sources import read_source
 from tempo_agents.pretrained.storage import write_agent
 from tempo_agents.world_models import verdict
@@ -63,7 +63,7 @@ def distil_agent(
         }
         history = {**stored.provenance, "train": train}
         parts = replace(stored.parts, world_model=model, encoder=None, provenance=history)
-        history["verdict"] = judge(parts, FrozenModel(model, on), data)
+        history["verdict"] = judged(parts, FrozenModel(model, on), data).provenance["verdict"]
         logger.info("\n".join(verdict.lines(history["verdict"])))
         with atomic(out, overwrite=overwrite, folder=MODEL_FOLDER, work=work) as draft:
             write_agent(draft, parts, stored.settings)

@@ -10,17 +10,19 @@ import numpy as np
 from tempo_agents.metric import Track
 from tempo_agents.metric.learner import OFFLINE_WINDOWS
 from tempo_agents.world_models.encoding import encode_each, encoded, within
-from tempo_agents.world_models.protocol import FrozenModel
+from tempo_agents.world_models.protocol import FrozenModel, WorldModel, image_size_of
 from tempo_datasets import Dataset, Episode, InputError, Source
 from tempo_datasets.formats.arrays import Listed, episodes_digest
+from tempo_datasets.sensors import Sensors
 from tempo_datasets.splits import draw_episode_seed
+from tempo_datasets.views import Tiled
 from tempo_datasets.windows import draw_starts
 from tempo_envs.collection import record_episode
 from tempo_envs.registry import resolve
 from tempo_envs.simulator import Simulator
+from tempo_envs.task_data import open_for
 
 _SIMULATION_STREAM = 5
-Episodes = Source
 
 
 @dataclass(frozen=True)
@@ -100,3 +102,9 @@ def episodes_of(source: Dataset, split: str) -> np.ndarray:
     return (
         np.arange(len(source) * (split == "train")) if isinstance(source, Listed) else source.indices(split)
     )
+
+
+def opened_for(model: WorldModel, dataset: Source, task: str | None) -> Dataset:
+    data = open_for(dataset, task, image_size_of(model) or 224, model.action_block)
+    sensors = getattr(model, "sensors", None)
+    return data.seen_by(sensors) if isinstance(data, Tiled) and isinstance(sensors, Sensors) else data

@@ -1,5 +1,6 @@
-"""The last steps of a fit, which need frames: the decoder, the calibration, and the held-out verdict."""
+"""The steps of a fit that need frames: the sensors, the decoder, the radii and the held-out verdict."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,18 +9,19 @@ import torch
 from scipy.stats import spearmanr
 from torch import Tensor
 
-from tempo_agents.inputs import Inputs
+from tempo_agents.making.episodes import Simulated, episodes_of
 from tempo_agents.metric import Track
 from tempo_agents.metric.arrival import picture_radius_of, radius_of
 from tempo_agents.metric.protocol import distance
-from tempo_agents.pretrained.episodes import Simulated, episodes_of
-from tempo_agents.pretrained.parts import Parts
+from tempo_agents.parts import Parts, Position, Radii, Sensing
 from tempo_agents.world_models.decoder import fit_decoder, side_for
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_agents.world_models.verdict import Sample, frames_for, judge_model
 from tempo_datasets import Dataset
-from tempo_datasets.fingerprint import fingerprint_of
+from tempo_datasets.fingerprint import SIDE, fingerprint_of, sample_frames
 from tempo_datasets.frames import resize
+from tempo_datasets.sensors import Sensors
+from tempo_datasets.views import range_of
 from tempo_datasets.windows import draw_starts
 
 DECODER_SHARE = 5  # times as many frames as the verdict has
@@ -36,30 +38,47 @@ def with_decoder(
     return replace(parts, decoder=decoder, provenance={**parts.provenance, "decoder": record})
 
 
-def with_calibration(parts: Parts, model: FrozenModel, source: Dataset | Simulated) -> Parts:
-    """`parts`, with the fingerprint of its frames, and the radii of `reached` if episodes are held out."""
+def sensing_of(source: Dataset | Simulated, trained_on: Mapping[str, Any]) -> Sensing:
+    """What an agent that is fitted on these episodes is to be shown."""
+    quality = trained_on.get("render_quality", "default")
     if isinstance(source, Simulated):
-        return parts
-    found: dict[str, Any] = {"fingerprint": parts.provenance.get("fingerprint") or fingerprint_of(source)}
-    held_out = _sample(parts, model, source, "eval", 1)
+        return Sensing(render_quality=quality)
+    record = source.record
+    tiles = Sensors(**record["sensors"]) if "sensors" in record else None
+    frames = sample_frames(source, SIDE * (tiles.across if tiles else 1))
+    views = zip(tiles.pictures(frames).values(), tiles.cameras.values(), strict=True) if tiles else None
+    scenery = [
+        {"shape": list(shape[:2]), **fingerprint_of(pictures)}
+        for pictures, shape in views or [(frames, source.frame_shape)]
+    ]
+    position = _position(source, record["targets_of"]) if "targets_of" in record else None
+    return Sensing(record.get("camera"), tiles, position, scenery, source.fps, quality)
+
+
+def _position(data: Dataset, name: str) -> Position:
+    train = data.indices("train")
+    moves = np.concatenate([np.diff(one.astype(float), axis=0) for one in data.column(name, train)])
+    offsets = data.actions(train).astype(float)
+    follows = (moves.reshape(offsets.shape) * offsets).sum(0) / np.maximum(np.square(offsets).sum(0), 1e-12)
+    return Position(name, range_of(data, name), follows.clip(0, 1).tolist())
+
+
+def judged(parts: Parts, model: FrozenModel, source: Dataset | Simulated) -> Parts:
+    """`parts`, with the radii of `reached` and the verdict, if any episode is held out."""
+    held_out, radii = _sample(parts, model, source, "eval", 1), None
     if tracks := [
         Track(latents, one.frame_stride) for one, latents in zip(*held_out, strict=True) if len(latents) > 1
     ]:
-        found["goal_radius"] = radius_of(tracks, model.model.action_block)
         frames = [one.frames for one in held_out.episodes]
-        found["picture_radius"] = picture_radius_of(frames, Inputs(parts.provenance).tiles)
-    return replace(parts, provenance={**parts.provenance, **found})
-
-
-def judge(parts: Parts, model: FrozenModel, source: Dataset | Simulated) -> dict[str, Any]:
-    """The held-out figures of an agent's model, its distance and its decoder."""
-    held_out = _sample(parts, model, source, "eval", 1)
+        radii = Radii(
+            radius_of(tracks, model.model.action_block), picture_radius_of(frames, parts.sensors.across)
+        )
     if verdict := judge_model(model, held_out):
         verdict["unit_spread"] = "objective" in parts.provenance.get("train", {})
         verdict |= _rank_correlation(parts, held_out, model.device)
         if decoder := parts.decoder:
             verdict["decoder_error"] = decoder.relative_error(*_pictures(held_out, len(decoder.mean_frame)))
-    return verdict
+    return replace(parts, radii=radii, provenance={**parts.provenance, "verdict": verdict})
 
 
 def _sample(parts: Parts, model: FrozenModel, source: Dataset | Simulated, split: str, share: int) -> Sample:
@@ -83,5 +102,5 @@ def _rank_correlation(parts: Parts, sample: Sample, device: torch.device) -> dic
     gaps, latents = rng.integers(1, most + 1, size=PAIRS), torch.cat(list(sample.latents)).to(device)
     episodes, rows = draw_starts(lengths, gaps, rng)
     rows = rows + (lengths.cumsum() - lengths)[episodes]
-    found = distance(parts.metric, latents[rows], latents[rows + gaps]).cpu().numpy()
+    found = distance(parts.metric.to(device), latents[rows], latents[rows + gaps]).cpu().numpy()
     return {"rank_correlation": float(spearmanr(found, gaps).statistic) if np.ptp(found) else None}

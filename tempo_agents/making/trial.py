@@ -1,0 +1,91 @@
+"""Judging a new agent against its floor: in its simulator where there is one, and otherwise offline."""
+
+import math
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tempo_agents.agent import TempoAgent
+from tempo_agents.experiments.conditions import Condition
+from tempo_agents.experiments.evaluation import Run, evaluate
+from tempo_agents.experiments.offline import METHOD, beats_its_floors, score_offline, score_table, write_score
+from tempo_agents.experiments.reporting.pages import PAGE, Block
+from tempo_agents.experiments.results import Results
+from tempo_agents.progress import once
+from tempo_datasets import Dataset
+from tempo_datasets.dataset import STATE
+from tempo_envs.registry import resolve
+
+RESULT = "result"
+LEAST_WINDOWS, MOST_WINDOWS = 10, 100
+RANKED = {"rollouts": 32}
+BLIND = {"subgoals": "goal", "search": "icem", "weight": 0.5}
+# Ways to plan with the one recipe's parts, as changes to its settings. On a tie the earlier one is kept.
+ARMS: dict[str, dict[str, Any]] = {
+    "subgoals + prior (ours)": {},
+    "subgoals + ranked prior (ours)": RANKED,
+    "ranked prior (ours)": {"subgoals": "goal", **RANKED},
+    "blind search (ours)": BLIND,
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """It takes about `seconds`, and leaves its result in `work`."""
+
+    task: str | None
+    data: Dataset
+    given: bool  # whether the data is the user's, and not what the task's own expert recorded
+    seconds: float
+    command: str
+    work: Path
+
+    def of(self, agent: TempoAgent, choose: bool) -> tuple[TempoAgent, list[Block]]:
+        """With `choose`, it gives the arm that does best on train windows. A lost floor is recorded."""
+        own_goals = self.task and resolve(self.task).task.step_limit
+        if self.task and (own_goals or not self.given or STATE in self.data.widths):
+            agent, block, lost = self._simulated(agent, self.task, choose)
+        else:
+            write_score(score := score_offline(agent, self.data), self.work / RESULT, self.command)
+            block = Block("Offline score", score_table(score), text=METHOD)
+            lost = [] if beats_its_floors(score) else ["held-out recordings"]
+        if lost:
+            agent.provenance["at_the_floor"] = lost
+        return agent, [block]
+
+    def _simulated(self, agent: TempoAgent, task: str, choose: bool) -> tuple[TempoAgent, Block, list[str]]:
+        whole = {**BLIND, "execute": agent.settings.horizon}
+        changes = (
+            {name: whole if one is BLIND else one for name, one in ARMS.items()} if choose else {"agent": {}}
+        )
+        arms: dict[str, Any] = {name: agent.with_settings(**one) for name, one in changes.items()}
+        keywords = dict(agent.env_kwargs)
+        if not resolve(task).task.step_limit:
+            keywords |= {"goal_offset": agent.metric.kappa, "skip_solved": True}
+            keywords["dataset"] = self.data if self.given else None
+
+        def affordable() -> int:
+            began = time.perf_counter()
+            evaluate(arms, task, windows=1, split="train", **keywords)
+            each = (time.perf_counter() - began) * (1 + choose)
+            return int(np.clip(math.floor(self.seconds / each), LEAST_WINDOWS, MOST_WINDOWS))
+
+        def best() -> str:
+            rows = evaluate(arms, task, windows=windows, split="train", **keywords).rows()
+            return max(arms, key=lambda arm: next(row["success"] for row in rows if row["arm"] == arm))
+
+        windows = once(self.work / "windows.json", affordable)
+        kept = once(self.work / "arm.json", best) if choose else next(iter(arms))
+        if not (self.work / RESULT).exists():
+            Run(arms, list(range(windows))).on([Condition.of(task, keywords)], self.work / RESULT)
+        results = Results.load(self.work / RESULT)
+        (_, table), *_ = results.tables()
+        row = next(row for row in results.rows() if row["arm"] == kept)
+        lead = row["vs_random"] if row["vs_random_low"] is None else row["vs_random_low"]
+        text = f"The saved agent is the arm {kept}, which did best on train windows." * choose
+        links = [("Every episode", f"{RESULT}/{PAGE}")]
+        block = Block("Success on held-out windows", table, text=text, links=links)
+        return arms[kept], block, [row["condition"]] * (lead <= 0)

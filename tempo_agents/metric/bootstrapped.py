@@ -1,0 +1,85 @@
+"""A fewest-steps distance, learned by bootstrapping. The paper leaves such a distance to future work."""
+
+import copy
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tempo_agents.metric.buffer import Track
+from tempo_agents.metric.components import WIDEST_LATENT
+from tempo_agents.networks import BATCH, Residual, descend
+from tempo_datasets.errors import require_at_most
+
+# Times are in units of kappa steps.
+DISCOUNT, EXACT_WITHIN, MEAN_GOAL = 0.86, 2, 5
+STRANGERS = 0.25  # the share of goals from other episodes, which only joining episodes can reach
+EXPECTILE = 0.85  # the weight of a way that is quicker than expected
+SLOW_RATE, NOISE = 0.01, 0.05
+
+
+class Bootstrapped(nn.Module):
+    """A goal-conditioned value function, as in implicit Q-learning with n-step targets, read as a distance.
+
+    It predicts a discount to the power of the steps left. Its loss favours the quickest recorded ways, and
+    its targets join the ways of different episodes. It learns offline only.
+    """
+
+    displacement: Tensor
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, latent_dim: int, kappa: int = 25, max_gap: int = 75, components: int | None = None):
+        """With `components`, it reads only so many of the latent's first values."""
+        super().__init__()
+        self.latent_dim, self.kappa, self.max_gap, self.components = latent_dim, kappa, max_gap, components
+        require_at_most(
+            WIDEST_LATENT, **{"The latent of a bootstrapped distance": (read := components or latent_dim)}
+        )
+        self.network = Residual(4 * read, 1).requires_grad_(False)
+        for name, value in (("displacement", 1.0), ("centre", torch.zeros(read)), ("spread", 1.0)):
+            self.register_buffer(name, torch.as_tensor(value))
+
+    def distance(self, here: Tensor, goal: Tensor) -> Tensor:
+        """From `here` to `goal`, in units of `kappa` steps."""
+        logits = _logits(self.network, self._read(here), self._read(goal))
+        return nn.functional.logsigmoid(logits) / math.log(DISCOUNT)
+
+    def _read(self, latents: Tensor) -> Tensor:
+        return (latents[..., : len(self.centre)] - self.centre) / self.spread
+
+    def fit(self, tracks: Sequence[Track], steps: int, seed: int) -> None:
+        """Train it on encoded episodes."""
+        latents = torch.cat([one.latents[:, : len(self.centre)] for one in tracks]).to(self.centre.device)
+        self.centre.copy_(latents.mean(0))
+        self.spread.copy_((latents - self.centre).square().mean().sqrt())
+        latents, slow = self._read(latents), copy.deepcopy(self.network)
+        left = np.concatenate([np.arange(len(one.latents))[::-1] for one in tracks])
+        starts, unit = np.flatnonzero(left), self.kappa / tracks[0].stride  # rows in kappa steps
+
+        def loss(rng: np.random.Generator) -> Tensor:
+            rows, strangers = rng.choice(starts, BATCH), rng.random(BATCH) < STRANGERS
+            means = np.where(rng.random(BATCH) < 0.25, EXACT_WITHIN / 2, MEAN_GOAL) * unit
+            gaps = np.minimum(rng.exponential(means).astype(int), left[rows])
+            goals = np.where(strangers, rng.integers(len(left), size=BATCH), rows + gaps)
+            hops = np.minimum(np.where(strangers, left[rows], gaps), max(1, round(EXACT_WITHIN * unit)))
+            noise = torch.from_numpy(rng.standard_normal((2, BATCH, latents.shape[1]), np.float32))
+            here, goal = torch.stack([latents[rows], latents[goals]]) + NOISE * noise.to(latents.device)
+            with torch.no_grad():
+                torch._foreach_lerp_(list(slow.parameters()), list(self.network.parameters()), SLOW_RATE)
+                onward = _logits(slow, latents[rows + hops], latents[goals]).sigmoid()
+                arrived = torch.from_numpy(rows + hops == goals).to(latents.device)
+                wanted = latents.new_tensor(DISCOUNT ** (hops / unit)) * onward.masked_fill(arrived, 1)
+            logits = _logits(self.network, here, goal)
+            weights = torch.where(logits.sigmoid() < wanted, EXPECTILE, 1 - EXPECTILE)
+            return nn.functional.binary_cross_entropy_with_logits(logits, wanted, weights)
+
+        descend("distance", self.network.requires_grad_(), loss, steps, seed)
+        self.network.requires_grad_(False)
+
+
+def _logits(network: nn.Module, here: Tensor, goal: Tensor) -> Tensor:
+    # The offset starts it far from every goal, so that nearness has to be learned from a real way.
+    return network(torch.cat([here, goal, goal - here, (goal - here).abs()], -1))[..., 0] - 2

@@ -1,0 +1,101 @@
+"""An action prior that draws whole plans by flow matching, and the search that chooses among them."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tempo_agents.networks import BATCH, Flow, Reader, descend, halved, normal_like, seeded
+from tempo_agents.planning.cem import draw_noise
+from tempo_agents.planning.problem import Problem
+from tempo_agents.prior.hindsight import Hindsight
+
+PLAN_BLOCKS, EULER_STEPS = 3, 4
+NEAR_TARGETS, FAR_TARGET, FAR_SHARE = (2, 8), 25, 0.25  # in blocks: a subgoal's range, and a goal's mean
+# In spreads of the latent. A proposed subgoal is rough, so the prior must look at the frame for precision.
+TARGET_NOISE, LATENT_NOISE = 0.3, 0.03
+FRESH_SHARE = 0.5  # of the examples have no history, or the prior would just go on with its last move
+ALONE, RANKED = 0.5, 1.0  # the spread of the noise that plans are drawn from
+
+
+class FlowPrior(nn.Module):
+    """Goal-conditioned behaviour cloning of the next few standardised action blocks.
+
+    It reads the whole of the present latent, keypoints included, and the core of its target.
+    """
+
+    def __init__(self, latent_dim: int, core: int, block_width: int) -> None:
+        super().__init__()
+        self.read = Reader(latent_dim, core)
+        self.flow = Flow(self.read.width + block_width, PLAN_BLOCKS * block_width)
+        self.register_buffer("sizes", torch.tensor([latent_dim, core, block_width]))
+
+    def forward(self, here: Tensor, before: Tensor, last: Tensor, target: Tensor, noise: Tensor) -> Tensor:
+        """`(B, S, H, A)` plans, for `(B, D)` latents, the standardised last block, and noise for each."""
+        situation = self.read.situation(*map(self.read, (here, before, target)))
+        plans = self.flow.sample(torch.cat([situation, last], -1), noise, EULER_STEPS)
+        return plans.unflatten(-1, (PLAN_BLOCKS, -1))
+
+    @property
+    def network(self) -> Self:
+        return self
+
+    def tensors(self) -> dict[str, Tensor]:
+        return halved(self)
+
+    @classmethod
+    def from_tensors(cls, saved: Mapping[str, Tensor]) -> Self:
+        prior = cls(*saved["sizes"].tolist())
+        prior.load_state_dict(saved)
+        return prior
+
+    @classmethod
+    def fit(cls, recorded: Hindsight, core: int, steps: int, seed: int, device: torch.device) -> Self:
+        with seeded(seed):
+            prior = cls(recorded.latents.shape[1], core, recorded.blocks.shape[1])
+        recorded.scale(prior.read, seed)
+        latents, blocks = prior.read(recorded.latents).to(device), recorded.blocks.to(device)
+
+        def loss(rng: np.random.Generator) -> Tensor:
+            rows, left, has_past = recorded.starts(BATCH, rng)
+            seen, far = has_past & (rng.random(BATCH) >= FRESH_SHARE), rng.random(BATCH) < FAR_SHARE
+            near = rng.integers(*NEAR_TARGETS, size=BATCH, endpoint=True)
+            target = latents[
+                rows + np.minimum(left, np.where(far, rng.geometric(1 / FAR_TARGET, BATCH), near))
+            ]
+            # Some targets are exact, as a goal is.
+            roughness = latents.new_tensor(TARGET_NOISE * rng.uniform(-0.5, 1.5, (BATCH, 1)).clip(0, 1))
+            shift = LATENT_NOISE * normal_like(target, rng)
+            situation = prior.read.situation(
+                latents[rows] + shift,
+                latents[rows - seen] + shift,
+                target + roughness * normal_like(target, rng),
+            )
+            last = blocks[rows] * latents.new_tensor(seen[:, None])
+            plans = blocks[rows[:, None] + np.minimum(left[:, None], np.arange(1, PLAN_BLOCKS + 1))]
+            return prior.flow.loss(torch.cat([situation, last], -1), plans.flatten(1), rng)
+
+        descend("prior", prior.to(device), loss, steps, seed)
+        return prior
+
+
+class FlowSearch:
+    """Draws `rollouts` plans from the prior, and takes the one whose predicted end costs least.
+
+    With none, it takes one plan from near the middle of the prior, and asks nothing of the world model.
+    """
+
+    def __init__(self, prior: FlowPrior, rollouts: int, execute: int) -> None:
+        self._prior, self._rollouts, self.execute = prior, rollouts, min(execute, PLAN_BLOCKS)
+
+    def __call__(self, problem: Problem) -> Tensor:
+        here, before = problem.context[:, -1], problem.context[:, -2:][:, 0]
+        last = (problem.last_action - problem.mean) / problem.std * (here != before).any(-1, keepdim=True)
+        noise = draw_noise((self._rollouts or 1, self._prior.flow.values), problem.generators, here.device)
+        drawn = self._prior(here, before, last, problem.target, noise * (RANKED if self._rollouts else ALONE))
+        plans = problem.feasible(drawn * problem.std + problem.mean)
+        if not self._rollouts:
+            return plans[:, 0]
+        return plans.take_along_dim(problem.score(plans).argmin(1)[:, None, None, None], dim=1)[:, 0]

@@ -1,0 +1,91 @@
+"""Subgoals that a generative model proposes, and the agent's cost chooses among."""
+
+import copy
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tempo_agents.networks import BATCH, Flow, Reader, descend, halved, normal_like, seeded
+from tempo_agents.planning.costs import Cost
+from tempo_agents.prior.flow import FAR_TARGET, FRESH_SHARE, LATENT_NOISE
+from tempo_agents.prior.hindsight import Hindsight
+
+AHEAD, EULER_STEPS = 5, 6  # blocks from the present to a subgoal, and steps of the flow
+STRANGERS = 0.1  # the share of goals from other episodes, so that an unfamiliar goal gets varied proposals
+
+
+class Proposer(nn.Module):
+    """Flow matching of how the latent's core changes in the next few blocks, on the way to a goal."""
+
+    def __init__(self, latent_dim: int, core: int) -> None:
+        super().__init__()
+        self.read = Reader(latent_dim, core)
+        self.flow = Flow(self.read.width, core)
+        self.register_buffer("sizes", torch.tensor([latent_dim, core]))
+
+    def forward(self, here: Tensor, before: Tensor, goal: Tensor, noise: Tensor) -> Tensor:
+        """`(S, D)` subgoals, for `(D,)` latents and `(S, core)` noise. Past the core they are the goal."""
+        core = self.read.core
+        changes = self.flow.sample(
+            self.read.situation(*map(self.read, (here, before, goal))), noise, EULER_STEPS
+        )
+        return torch.cat(
+            [here[:core] + changes * self.read.spread[:core], goal[core:].expand(len(noise), -1)], 1
+        )
+
+    def tensors(self) -> dict[str, Tensor]:
+        return halved(self)
+
+    @classmethod
+    def from_tensors(cls, saved: Mapping[str, Tensor]) -> Self:
+        proposer = cls(*saved["sizes"].tolist())
+        proposer.load_state_dict(saved)
+        return proposer
+
+    @classmethod
+    def fit(cls, recorded: Hindsight, core: int, steps: int, seed: int, device: torch.device) -> Self:
+        with seeded(seed):
+            proposer = cls(recorded.latents.shape[1], core)
+        recorded.scale(proposer.read, seed)
+        latents = proposer.read(recorded.latents).to(device)
+
+        def loss(rng: np.random.Generator) -> Tensor:
+            rows, left, has_past = recorded.starts(BATCH, rng)
+            seen, strangers = has_past & (rng.random(BATCH) >= FRESH_SHARE), rng.random(BATCH) < STRANGERS
+            gaps = np.minimum(left, np.where(strangers, AHEAD, rng.geometric(1 / FAR_TARGET, BATCH)))
+            goal = latents[np.where(strangers, rng.integers(len(latents), size=BATCH), rows + gaps)]
+            shift, miss = LATENT_NOISE * normal_like(torch.stack([goal, goal]), rng)
+            situation = proposer.read.situation(
+                latents[rows] + shift, latents[rows - seen] + shift, goal + miss
+            )
+            return proposer.flow.loss(
+                situation, (latents[rows + np.minimum(gaps, AHEAD)] - latents[rows])[:, :core], rng
+            )
+
+        descend("subgoals", proposer.to(device), loss, steps, seed)
+        return proposer
+
+
+class ProposedSubgoals:
+    """Before each plan it draws `proposals` subgoals, and aims at the one that costs least to go on from."""
+
+    def __init__(self, proposer: Proposer, cost: Cost, proposals: int) -> None:
+        self._proposer, self._cost, self._proposals = proposer, cost, proposals
+
+    def start(self, generator: torch.Generator) -> Self:
+        episode = copy.copy(self)
+        episode._generator, episode._before = generator, None
+        return episode
+
+    def aim(self, latent: Tensor, goal: Tensor) -> Tensor:
+        noise = torch.randn(self._proposals, self._proposer.flow.values, generator=self._generator)
+        before, self._before = latent if self._before is None else self._before, latent
+        drawn = self._proposer(latent, before, goal, noise.to(latent.device))
+        ends = drawn[None, :, None]
+        return drawn[self._cost(ends, ends[..., :0], goal[None])[0].argmin()]
+
+    _generator: torch.Generator
+    _before: Tensor | None

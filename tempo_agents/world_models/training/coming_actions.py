@@ -1,0 +1,101 @@
+"""Training an encoder by the likelihood of the coming actions, given the present frame and a later one.
+
+An action depends on small things, such as the cube that is about to be grasped, so the latent keeps them.
+"""
+
+from itertools import combinations
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tempo_agents.networks import MODES, WIDTH, Mixture, Residual, mlp
+from tempo_agents.world_models.compact.encoders import DETAIL
+from tempo_agents.world_models.compact.model import CompactWorldModel
+from tempo_agents.world_models.recipe import NOISE_RAMP, Recipe
+from tempo_agents.world_models.training.camera import disturb
+from tempo_agents.world_models.training.clips import Clips
+from tempo_agents.world_models.training.optimisation import Stage
+
+AHEAD = ((1, 1), (2, 6), (7, 21))  # the blocks from a clip's first frame to each of its others
+COMING_BLOCKS = 4  # whose mean actions are predicted
+THUMBNAIL, SAMPLE_FRAMES = 32, 1000
+
+
+class Heads(nn.Module):
+    """What the losses read the latent with. None is kept."""
+
+    median: Tensor
+    whitening: Tensor
+    spread: Tensor
+
+    def __init__(self, model: CompactWorldModel, pictures: Tensor) -> None:
+        super().__init__()
+        core, width = model.config.core, model.config.latent_dim
+        self.actions = Residual(width + 2 * core, MODES * (1 + 2 * COMING_BLOCKS * model.action_dim), 1)
+        self.next = mlp(core + model.action_block * model.action_dim, WIDTH, core)
+        # Whitened colours and standardised pixels make a small, rare thing count as much as a large one.
+        small = _thumbnails(pictures)
+        self.register_buffer("median", small.median(0).values)
+        colours = (small - self.median).flatten(0, 1)
+        sizes, axes = torch.linalg.eigh(colours.T @ colours / len(colours))
+        self.register_buffer("whitening", axes / (sizes + 1).sqrt())
+        spread = ((small - self.median) @ self.whitening).square().mean((0, 2)).sqrt()[:, None]
+        self.register_buffer("spread", spread + spread.mean() + 1e-3)
+        self.picture = mlp(core, WIDTH // 2, small[0].numel())
+
+    def picture_error(self, cores: Tensor, pictures: Tensor) -> Tensor:
+        wanted = (_thumbnails(pictures) - self.median) @ self.whitening / self.spread
+        return nn.functional.mse_loss(self.picture(cores), wanted.flatten(1))
+
+
+def _thumbnails(pictures: Tensor) -> Tensor:
+    """`(N, pixels, 3)`."""
+    small = nn.functional.avg_pool2d(
+        pictures.permute(0, 3, 1, 2).float(), max(1, pictures.shape[1] // THUMBNAIL)
+    )
+    return small.permute(0, 2, 3, 1).flatten(1, 2)
+
+
+def coming_actions_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage:
+    device, core = model.action_mean.device, model.config.core
+
+    def cameras(frames: Tensor) -> list[Tensor]:
+        return model.encoder.tiles(frames)[: model.config.cameras] if model.tiled else [frames]
+
+    sample = clips.frames[:: -(-len(clips.frames) // SAMPLE_FRAMES)]
+    heads = Heads(model, cameras(sample)[0]).to(device)
+    mean, std = model.action_mean[: model.action_dim], model.action_std[: model.action_dim]
+    heres, theres = map(list, zip(*combinations(range(1 + len(AHEAD)), 2), strict=True))
+
+    def losses(step: int, rng: np.random.Generator) -> tuple[dict[str, Tensor], Tensor]:
+        first = clips.sample(recipe.batch_size, 1, rng)[0][:, 0]
+        rows = torch.stack([first, *(clips.later(first, blocks, rng) for blocks in AHEAD)], 1)
+        frames = clips.frames[rows.flatten()]
+        clean = cameras(frames)[0].clone().to(device)
+        for pictures in cameras(frames) if recipe.augment else ():
+            disturb(pictures.numpy(), rng, min(1, step / (NOISE_RAMP * recipe.steps)))
+        latents = model.encode(frames := frames.to(device)).unflatten(0, rows.shape)
+        cores, coming = latents[..., :core], (clips.coming(rows, COMING_BLOCKS).to(device) - mean) / std
+
+        # Half of the pairs go without the keypoints, or the core would not need to hold the present.
+        shown = torch.from_numpy(rng.random((len(rows), len(heres), 1)) < 0.5).to(device)
+        here, there = cores[:, heres], cores[:, theres]
+        pairs = torch.cat([here, latents[:, heres, core:] * shown / DETAIL, there, there - here], -1)
+        surprise = Mixture.of(heads.actions(pairs)).surprise(coming[:, heres].mean(-2).flatten(2))
+        apart = (rows[:, heres] < rows[:, theres]).to(device)
+        predicted = cores[:, 0] + heads.next(torch.cat([cores[:, 0], coming[:, 0, 0].flatten(1)], 1))
+        flat = cores.flatten(0, 1)
+        terms = {
+            "action": (surprise * apart).sum() / apart.sum(),
+            "prediction": nn.functional.mse_loss(predicted, cores[:, 1]),
+            "covariance": (flat.T @ flat / len(flat)).triu(1).square().sum() * 2 / core,
+            "picture": heads.picture_error(flat, clean),
+        }
+        total = torch.stack([recipe.loss_weights[name] * term for name, term in terms.items()]).sum()
+        if model.tiled:
+            firsts = frames.unflatten(0, rows.shape)[:, 0]
+            total = total + model.encoder.lone_image_error(firsts, latents[:, 0])
+        return {"total": total, **terms}, cores
+
+    return Stage("encoder", recipe.steps, nn.ModuleList([model.encoder, heads]), losses)
