@@ -33,10 +33,12 @@ nav:
       - tutorial.md
       - own-env.md
       - robot.md
+      - goals.md
       - glossary.md
   - Using it:
       - options.md
       - environments.md
+      - benchmarks.md
       - evaluation.md
       - reports.md
       - training.md

@@ -1,13 +1,16 @@
 """The code in the README, the manual and the notebook runs, and their figures are the measured ones."""
 
 import ast
+import doctest
 import importlib
 import inspect
+import pkgutil
 import re
 import runpy
 import shlex
 
 import nbformat
+import numpy as np
 import pytest
 from nbclient import NotebookClient
 
@@ -105,6 +108,38 @@ def test_the_notebook(tmp_path):
 
 def test_the_example_of_explain(capsys):
     assert run_blocks(ROOT / "docs/reports.md")["why"].frames.shape == (5, 32, 32, 3)
+
+
+@pytest.mark.parametrize(
+    ("page", "printed"),
+    [
+        ("options", r"route icem"),
+        ("method", r"\d+\.\d+ \[.+\]"),
+        ("environments", r"\(224, 224, 3\) \(224, 224, 3\) \d+"),
+        ("benchmarks", r"\(96, 96, 3\) \(96, 96, 3\)"),
+    ],
+)
+def test_the_first_example_of_a_page(page, printed, capsys):
+    run_blocks(ROOT / f"docs/{page}.md")
+    assert re.fullmatch(printed, capsys.readouterr().out.splitlines()[-1])
+
+
+def test_the_examples_of_goals():
+    names = run_blocks(ROOT / "docs/goals.md")
+    assert names["action"].any() and len(names["agent"].goal.goals) == 2
+    # The car is black, and the flag stands on the right.
+    start, goal = (np.argwhere(one.max(-1) < 30)[:, 1] for one in (names["frame"], names["info"]["goal"]))
+    assert np.median(start) < 112 < 180 < np.median(goal)
+
+
+def test_the_examples_of_the_reference():
+    finder, runner, shown = doctest.DocTestFinder(), doctest.DocTestRunner(), set()
+    for path in re.findall(r"^::: (\S+)$", text_of(ROOT / "docs/api.md"), re.MULTILINE):
+        for test in finder.find(pkgutil.resolve_name(path)):
+            if test.examples:
+                assert not runner.run(test).failed, test.name
+                shown.add(test.name)
+    assert shown >= {"TempoAgent", "Controller", "Settings", "AnyOf", "evaluate"}
 
 
 def test_no_example_imports_from_the_tests():

@@ -67,14 +67,15 @@ def _entry(task: str, collection: Collection, training: Recipe, rounds: int = 8,
 
 
 def _light(episodes: int, detour_share: float = 0.0, image_size: int = 64) -> Collection:
+    # On MuJoCo, drawing takes most of the time.
     return Collection(episodes, image_size, render_quality="light", detour_share=detour_share)
 
 
 # Detours show a model the contacts and walls that an expert avoids.
 _USUAL, _PUSHES = Collection(), Collection(detour_share=0.5)
-# More SIGReg keeps the block's angle in the latent, and contacts take long to learn.
+# Less SIGReg loses the block's angle, and more gives the search local minima. Contacts take long to learn.
 _PUSHING = Recipe(steps=20_000, sigreg_weight=0.12, predictor_width=256, rollout_steps=45_000)
-# Without the scenery, and with noise, the keypoints follow a thing of a few pixels.
+# Without the scenery, and with noise, the keypoints follow a thing of a few pixels, which 32 px loses.
 _SMALL_THINGS = Recipe(
     steps=2000,
     model_image_size=64,
@@ -85,10 +86,12 @@ _SMALL_THINGS = Recipe(
 )
 # Action noise blunts cues in the gait that a search would exploit.
 _ANT = replace(_SMALL_THINGS, steps=1500, rollout_steps=3000, action_noise=1.2)
+# Without noise, the keypoints settle on the scenery.
 _MEDIUM = Recipe(keypoint_noise=0.03, rollout_steps=5000)
 _LARGE = Recipe(model_image_size=64, keypoint_noise=0.02, rollout_steps=5000)
 # Batches of one layout keep the regulariser from being met by telling layouts apart.
 _LAYOUTS = Recipe(single_scene_batches=True)
+# It has no entry for Ant, where its latent holds the torso's place and not its heading.
 _IDM = Recipe(
     "lewm-idm", batch_size=48, sigreg_weight=0.03, augment=True, encoder="deep", predictor_width=256
 )
@@ -108,6 +111,7 @@ _MADE = {
     "lewm/reacher": _entry("Reacher", _light(800, image_size=32), Recipe(rollout_steps=5000)),
     "lewm/pointmazemedium": _entry("PointMazeMedium", _light(600, 0.3, 32), _MEDIUM,
                                    prior=(2000, 300, 0.3), decoder=(2000, 300, 0.3)),
+    # With the scenery, the keypoints lose the ball where the ground is blue.
     "lewm/pointmazelarge": _entry("PointMazeLarge", _light(600, 0.3), replace(_LARGE, subtract_scenery=True),
                                   prior=(2000, 150, 0.3), decoder=(2000, 150, 0.3)),
     "lewm/antumaze": _entry("AntUMaze", _light(1500, 0.8), _ANT, 1,
@@ -133,6 +137,7 @@ _MADE = {
     "pldm/robocasapickplace": _entry("RoboCasaPickPlace", _light(2000), Recipe(model_image_size=64), 1),
     "pldm/robocasanav": _entry("RoboCasaNav", _light(2000), Recipe(model_image_size=64), 1),
 
+    # Its batches mix layouts, so that its latent holds the door's place.
     "lewm-idm/wallrandom": _entry("WallRandom", _USUAL, replace(_IDM, steps=2500, rollout_steps=12_000), 0),
     "lewm-idm/cube": _entry("Cube", _light(600, 0.2), _IDM_AT_64, 0),
     "lewm-idm/scene": _entry("Scene", _light(2000, 0.2), replace(_IDM_AT_64, steps=7000, anchor_weight=2.0),
