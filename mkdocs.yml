@@ -33,6 +33,7 @@ nav:
       - tutorial.md
       - own-env.md
       - robot.md
+      - export.md
       - goals.md
       - glossary.md
   - Using it:

@@ -36,7 +36,7 @@ class Decider:
         self.parts, self.settings, self.model = parts, settings, model
         self.stages, self.inputs = Stages.of(parts, settings, model), Inputs(parts.sensors, parts.goal)
         self.block, self.axes = model.model.action_block, len(parts.actions.mean)
-        self._planner = Planner(model, parts.actions, settings)
+        self.planner = Planner(model, parts.actions, settings)
         papers = TempoCost(parts.metric, settings.weight, settings.running_weight, settings.action_weight)
         self.cost: Cost = papers if settings.cost is None else self._users_cost
 
@@ -90,7 +90,7 @@ class Decider:
 
     def plan(self, episodes: Sequence[EpisodeMemory]) -> list[np.ndarray]:
         """Each one's whole plan, which minimises the cost to its target (equations 6 and 7)."""
-        return self._planner.plan(self.stages.search, self.cost, episodes)
+        return self.planner.plan(self.stages.search, self.cost, episodes)
 
     def decide(self, episodes: Sequence[EpisodeMemory]) -> list[np.ndarray]:
         """Aim and plan. Gives each episode's `(steps, A)` actions to execute before it decides again."""

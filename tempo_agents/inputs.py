@@ -174,10 +174,17 @@ def same_goal(one: Steps, other: Steps) -> bool:
     )
 
 
-def _require_range(name: str, values: np.ndarray, span: Sequence[Sequence[float]]) -> None:
+def allowed_range(span: Sequence[Sequence[float]]) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest measured values that an agent acts on."""
     low, high = np.array(span)
-    slack, rows = RANGE_SLACK * (high - low).max(), values.reshape(-1, len(low))
-    for row, axis in np.argwhere((rows < low - slack) | (rows > high + slack))[:1]:
+    slack = RANGE_SLACK * (high - low).max()
+    return low - slack, high + slack
+
+
+def _require_range(name: str, values: np.ndarray, span: Sequence[Sequence[float]]) -> None:
+    (low, high), (least, most) = span, allowed_range(span)
+    rows = values.reshape(-1, len(low))
+    for row, axis in np.argwhere((rows < least) | (rows > most))[:1]:
         raise OutOfRangeError(
             f"{name}[{axis}] is {rows[row, axis]:.3g}, and the agent knows {low[axis]:.3g} to "
             f"{high[axis]:.3g}. Give it in the units and the order of the recordings."

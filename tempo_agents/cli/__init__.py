@@ -32,6 +32,7 @@ COMMANDS = {
     "make": "an agent from nothing: from your recordings, from your env, or a shipped one again",
     "evaluate": "run the floors, the flat planner, TEMPO and your arms on identical windows",
     "score": "score an agent on held-out recordings, with no simulator",
+    "export": "write an agent as one ONNX file, which runs on a robot with no torch",
     "shifts": "the same, clean and under test-time shifts",
     "sweep": "vary a setting over seeds: one table and one plot",
     "compare": "pair runs, window by window",

@@ -33,7 +33,7 @@ class Planner:
         plans: dict[EpisodeMemory, np.ndarray] = {}
         for chunk, real in self._chunks(episodes):
             lowest: list[Tensor] = []  # read after the search, so that a GPU never waits
-            problem = self._problem(cost, chunk, real, lowest)
+            problem = self.problem(cost, chunk, real, lowest)
             found = torch.as_tensor(search(problem), device=self._mean.device)
             progress = torch.stack(lowest, 1) if lowest else found.new_zeros(len(chunk), 0)
             if progress.isnan().any():
@@ -55,7 +55,7 @@ class Planner:
                     episode.decisions = [*(episode.decisions or []), decision]
         return [plans[episode] for episode in episodes]
 
-    def _problem(
+    def problem(
         self, cost_to: Cost, episodes: Sequence[EpisodeMemory], real: int, lowest: list[Tensor]
     ) -> Problem:
         """Episodes past the first `real` are padding. `lowest` gets each call's least costs."""

@@ -75,9 +75,9 @@ class ProposedSubgoals:
     def __init__(self, proposer: Proposer, cost: Cost, proposals: int) -> None:
         self._proposer, self._cost, self._proposals = proposer, cost, proposals
 
-    def start(self, generator: torch.Generator) -> Self:
+    def start(self, generator: torch.Generator, before: Tensor | None = None) -> Self:
         episode = copy.copy(self)
-        episode._generator, episode._before = generator, None
+        episode._generator, episode._before = generator, before
         return episode
 
     def aim(self, latent: Tensor, goal: Tensor) -> Tensor:
@@ -85,7 +85,7 @@ class ProposedSubgoals:
         before, self._before = latent if self._before is None else self._before, latent
         drawn = self._proposer(latent, before, goal, noise.to(latent.device))
         ends = drawn[None, :, None]
-        return drawn[self._cost(ends, ends[..., :0], goal[None])[0].argmin()]
+        return drawn[self._cost(ends, ends[..., :0], goal[None]).argmin(1)][0]
 
     _generator: torch.Generator
     _before: Tensor | None
