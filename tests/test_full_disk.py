@@ -87,7 +87,7 @@ def test_fit(dataset, in_tmp, monkeypatch):
     schedule = ["--offline-steps", "3", "--online-rounds", "1", "--round-episodes", "1", "--offset", "10"]
     command = ["fit", "--model", "lewm/tworoom", "--dataset", dataset.name, *schedule, *QUICK_FLAGS, "--out"]
     _, latents, checkpoint = run_out_of_room([*command, "agent"], 20, 500, 50_000)
-    assert latents.startswith("home") and checkpoint.endswith("checkpoint.pt")
+    assert latents.startswith("home") and checkpoint.endswith("Prior.pt")
     assert main([*command, "agent"]) == 0 and main([*command, "whole"]) == 0
     assert len({(in_tmp / one / "model.safetensors").read_bytes() for one in ("agent", "whole")}) == 1
 

@@ -9,6 +9,7 @@ from stable_worldmodel.data import HDF5Dataset
 from stable_worldmodel.envs.two_room import ExpertPolicy
 
 from tempo_agents import InputError, TempoAgent
+from tempo_agents.decision import Decider
 from tempo_agents.planning import TempoCost
 from tempo_agents.swm import SwmWorldModel, TempoCostable, TempoObjective, TempoPolicy
 from tempo_agents.world_models.wrapped import is_main_branch
@@ -104,7 +105,7 @@ def test_our_agent_reaches_goals_in_their_world(tmp_path, monkeypatch):
         {"method": "_set_goal_state", "args": {"goal_state": {"value": "goal_proprio"}}},
     ]
     world.set_policy(TempoPolicy(TempoAgent.from_pretrained("lewm/tworoom")))
-    acts = interrupt_call(monkeypatch, TempoAgent, "_begin", 0)
+    acts = interrupt_call(monkeypatch, Decider, "begin", 0)
     for _ in range(2):
         result = world.evaluate(
             dataset=data,
@@ -115,4 +116,4 @@ def test_our_agent_reaches_goals_in_their_world(tmp_path, monkeypatch):
             callables=setters,
         )
         assert result["episode_successes"].sum() >= 5
-    assert [len(frames) for _, frames, _ in acts if frames] == [6, 6]
+    assert [len(frames) for _, frames, *_ in acts if frames] == [6, 6]

@@ -204,14 +204,14 @@ def verdicts_table(_: list[str]) -> str:
     lines = []
     for name in NAMES:
         history = json.loads((WEIGHTS / name / "config.json").read_bytes())["provenance"]
-        if found := history.get("verdict"):
-            figures = (
-                found["prediction_error"] / found["still_error"],
-                found["rank_correlation"],
-                found["decoder_error"],
-            )
-            sizes = (f"{history['prior'][one]:,}" for one in ("episodes", "steps"))
-            lines.append([f"`{name}`", *(f"{one:.2f}" for one in figures), *sizes])
+        found, prior = history["verdict"], history.get("prior")
+        figures = [
+            found["prediction_error"] / found["still_error"],
+            found["rank_correlation"],
+            found.get("decoder_error"),
+        ]
+        sizes = (f"{prior[one]:,}" if prior else "" for one in ("episodes", "steps"))
+        lines.append([f"`{name}`", *("" if one is None else f"{one:.2f}" for one in figures), *sizes])
     header = ["agent", "prediction error", "rank correlation", "decoder's error"]
     return markdown([*header, "the prior's episodes", "its steps"], lines)
 

@@ -41,7 +41,11 @@ def open_for(source: Source, task: str | None, image_size: int = 224, frame_stri
         require_task(dataset, name, dataset.action_dim)
         return dataset
     # A benchmark's files may have the columns of one of our tasks, and no window is cut from them.
-    if task is not None and not resolve(name).task.step_limit and not state_columns(in_units_of(name, dataset), name):
+    if (
+        task is not None
+        and not resolve(name).task.step_limit
+        and not state_columns(in_units_of(name, dataset), name)
+    ):
         require_task(dataset, name, dataset.action_dim, task_of(dataset, None))
     view = {"image_size": image_size, "frame_stride": frame_stride, "render_quality": "light"}
     return of_task(dataset, resolve(task or name).task.make_simulator(**view))

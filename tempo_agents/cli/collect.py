@@ -11,7 +11,7 @@ from tempo_envs.registry import resolve
 class Command:
     """Record expert episodes in stable-worldmodel's HDF5 layout. A stopped run resumes.
 
-    The defaults below are the shared ones. Some tasks have their own: see docs/training.md.
+    The defaults below are the shared ones. Some tasks have their own: see making/recipes.py.
     """
 
     task: str = "tworoom"

@@ -15,7 +15,7 @@ class Command:
     """Give a compact agent an encoder that holds up under blur and changes of colour. A stopped run resumes.
 
     The new encoder learns to give the old one's latents from augmented frames, so the other parts stay.
-    Some tasks have other defaults than those below: see docs/training.md.
+    Some tasks have other defaults than those below: see making/recipes.py.
     """
 
     model: str = "lewm/tworoom"

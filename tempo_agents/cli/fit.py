@@ -28,7 +28,7 @@ from tempo_envs.task_data import task_of
 class Command:
     """Fit a distance and an action prior to a world model, which makes an agent. A stopped run resumes.
 
-    The schedule's defaults below are the paper's. Some tasks have fewer rounds: see docs/training.md.
+    The schedule's defaults below are the paper's. Some tasks have fewer rounds: see making/recipes.py.
     """
 
     task: str | None = None

@@ -67,7 +67,7 @@ class Shared:
 class Command(Shared):
     """Train a compact world model on a data set's train split. A stopped run resumes.
 
-    The recipe's defaults below are the shared ones. Some tasks have their own: see docs/training.md.
+    The recipe's defaults below are the shared ones. Some tasks have their own: see making/recipes.py.
     """
 
     recipe: Recipe = field(default_factory=Recipe)

@@ -42,7 +42,7 @@ def success_rate(successes: ArrayLike, episodes: Episodes = None) -> Estimate:
 def paired_difference(first: ArrayLike, second: ArrayLike, episodes: Episodes = None) -> Estimate:
     """`first` minus `second`, on the same windows. Either may be shares, as means over seeds are."""
     sums, sizes = _by_episode(np.subtract(first, second, dtype=float), episodes)
-    value = float(100 * sums.sum() / sizes.sum())
+    value = float(100 * np.asarray(first).mean() - 100 * np.asarray(second).mean())
     if _too_few(sizes):
         return Estimate(value)
     if sizes.max() == 1 and np.isin(np.array([first, second]), (0, 1)).all():

@@ -191,7 +191,7 @@ RECIPES = {
     "best/ogbenchcubesingle": whole_task_recipe("OGBenchCubeSingle", _light(200), 4000, 12_000),
     "best/ogbenchcubedouble": whole_task_recipe("OGBenchCubeDouble", _light(300), 8000, 20_000),
     "best/ogbenchscene": whole_task_recipe("OGBenchScene", _light(300), 8000, 20_000),
-    "best/gympusht": whole_task_recipe("GymPushT", None, 4000, 20_000),
+    "best/gympusht": whole_task_recipe("GymPushT", None, 4000, 12_000),
 }
 
 

@@ -21,7 +21,7 @@ from tempo_agents.making.judging import judged
 from tempo_agents.making.loading import episodes_for
 from tempo_agents.making.schedule import Schedule
 from tempo_agents.metric import MetricSettings
-from tempo_agents.metric.registry import PAPERS, Choice, require_metric
+from tempo_agents.metric.registry import PAPERS, Choice, learns_offline_only, require_metric
 from tempo_agents.planning.settings import SearchSettings, Settings
 from tempo_agents.pretrained.sources import read_source
 from tempo_agents.pretrained.storage import WORLD_MODEL_ALONE, Stored, code_name, write_agent
@@ -76,7 +76,7 @@ def fit_agent(
     data = episodes.describe()
     task = task or stored.provenance.get("task") or data.get("task")
     frozen = FrozenModel(stored.world_model, pick_device(device))
-    if task is None or not frozen.can_plan or metric == "bootstrapped":
+    if task is None or not frozen.can_plan or learns_offline_only(metric):
         schedule = replace(schedule, online_rounds=0)
     name = task and resolve(task).task.name
     if task and schedule.offset is None:

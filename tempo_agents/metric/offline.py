@@ -6,12 +6,11 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from tempo_agents.metric.bootstrapped import Bootstrapped
 from tempo_agents.metric.buffer import LatentBuffer, Track, median_displacement
 from tempo_agents.metric.components import components_for
 from tempo_agents.metric.learner import MetricLearner
 from tempo_agents.metric.protocol import distance
-from tempo_agents.metric.registry import Choice, build_metric
+from tempo_agents.metric.registry import Choice, build_metric, learns_offline_only
 from tempo_agents.metric.settings import MetricSettings
 from tempo_agents.networks import seeded
 from tempo_agents.world_models.protocol import FrozenModel
@@ -38,8 +37,8 @@ def fit_metric(
         )
     with seeded(seed):
         width, device = tracks[0].latents.shape[-1], model.device
-        if choice == "bootstrapped":
-            metric: Any = Bootstrapped(width, kappa, max_gap, model.core).to(device)
+        if learns_offline_only(choice):
+            metric = build_metric(choice, settings, width, kappa, max_gap, model.core).to(device)
             metric.displacement.fill_(displacement)
             metric.fit(tracks, steps, seed)
             return metric.eval()

@@ -23,6 +23,11 @@ def name_of(metric: object) -> str:
     return next((name for name, kind in METRICS.items() if type(metric) is kind), CUSTOM)
 
 
+def learns_offline_only(choice: object) -> bool:
+    """Whether it names a distance with its own `fit(tracks, steps, seed)`, in place of a loss on pairs."""
+    return isinstance(choice, str) and hasattr(METRICS.get(choice), "fit")
+
+
 def require_metric(choice: object) -> None:
     """Refuse what can be told to be no distance before any frame is encoded."""
     if isinstance(choice, str):

@@ -115,7 +115,7 @@ class Settings(SearchSettings):
         encoder: `model`, the world model's; `adapt`, which corrects frames and tunes a copy of it in
             `train()` mode; or an `Encoder`.
         subgoals: `goal`, the goal itself; `route`, from recorded episodes; `proposed`, from a generative
-            model; or a `Subgoals` stage.
+            model; `learned`, from a mixture prior's second head; or a `Subgoals` stage.
         search: `cem`, `icem`, `guided` by the action prior, or a `Search`.
         cost: A `Cost` in place of TEMPO's.
         rollouts: The plans that the prior proposes at each decision. With 0 it acts alone.

@@ -52,7 +52,7 @@ def read_source(
 
 def _as_best(name: str, stored: Stored, with_model: bool) -> Stored:
     stored = stored._replace(settings=stored.settings.changed(**RECIPES[name].settings))
-    if not (RECIPES[name].distillation and with_model):
+    if not (RECIPES[name].ships_as and RECIPES[name].distillation and with_model):
         return stored
     model, changes, *_ = read_agent(DISTILLED / name.split("/")[1])
     history = {**stored.provenance, **changes}

@@ -14,8 +14,7 @@ from torch import Tensor, nn
 
 from tempo_agents.adaptation import TunedEncoder
 from tempo_agents.metric import MetricSettings, Track
-from tempo_agents.metric.bootstrapped import Bootstrapped
-from tempo_agents.metric.registry import CUSTOM, PAPERS, Choice, build_metric, name_of
+from tempo_agents.metric.registry import CUSTOM, PAPERS, Choice, build_metric, learns_offline_only, name_of
 from tempo_agents.parts import HOLDS, Parts, Radii, Sensing
 from tempo_agents.planning.settings import Settings
 from tempo_agents.prior.flow import FlowPrior
@@ -48,7 +47,7 @@ def write_agent(folder: Path, parts: Parts, settings: Settings) -> None:
     model_record, tensors = checkpoints.pack_world_model(parts.world_model)
     metric = parts.metric
     most = min(KEPT_EXPERT_LATENTS, KEPT_EXPERT_VALUES // metric.latent_dim)
-    if isinstance(metric, Bootstrapped):  # it does not learn online
+    if learns_offline_only(name_of(metric)):
         most //= 10
     rows = np.cumsum([0] + [len(track.latents) for track in parts.expert])
     kept = [

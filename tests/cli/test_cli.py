@@ -128,7 +128,7 @@ def test_make_follows_a_names_recipe_to_the_end(monkeypatch, capsys):
         ("evaluate --task chess", "tworoom, tworoom-crossroom, pusht"),
         ("evaluate --task nowhere:Env-v0", "Cannot import nowhere"),
         ("evaluate --task Pendulum-v1", "register_task"),
-        ("evaluate --model lewm/chess", "lewm/tworoom, pldm/tworoom"),
+        ("evaluate --model lewm/chess", "lewm/tworoom, lewm/pusht"),
         ("evaluate --offset 500", "longer than any episode"),
         ("evaluate --offset 25 25", "twice"),
         ("evaluate --samples 5", "elites=30 is more than samples=5"),

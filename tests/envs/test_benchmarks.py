@@ -174,11 +174,15 @@ def test_ogbenchs_official_layout_is_read_as_the_benchmarks_data(tmp_path):
     with resolve("ogbenchcubesingle").task.make_simulator(image_size=64, render_quality="light") as simulator:
         simulator.episode_steps = 5
         episodes = [record_episode(simulator, seed) for seed in (0, 2)]
-    frames, states = (np.concatenate([getattr(one, name) for one in episodes]) for name in ("frames", "states"))
+    frames, states = (
+        np.concatenate([getattr(one, name) for one in episodes]) for name in ("frames", "states")
+    )
     actions = np.concatenate([np.vstack([one.actions, one.actions[:1]]) for one in episodes])
     rows = {"observations": frames, "actions": actions, "terminals": np.arange(12) % 6 == 5}
     np.savez_compressed(tmp_path / "play.npz", **rows, qpos=states[:, :21], qvel=states[:, 21:])
     data = open_for(tmp_path / "play.npz", "ogbenchcubesingle")
     assert data.record["task"] == "OGBenchCubeSingle" and len(data) == 2
     (second,) = data.read([1])
-    assert np.array_equal(second.frames, episodes[1].frames) and np.array_equal(second.actions, episodes[1].actions)
+    assert np.array_equal(second.frames, episodes[1].frames) and np.array_equal(
+        second.actions, episodes[1].actions
+    )

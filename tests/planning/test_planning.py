@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from tempo_agents.metric import TemporalMetric
 from tempo_agents.planning import CEM, TempoCost
 from tempo_agents.planning.icem import ICEM
-from tempo_agents.planning.settings import Settings
 from tempo_agents.world_models import FullConfig, FullWorldModel
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets.actions import ActionStats
@@ -73,7 +72,7 @@ def actions(axes, std=0.2):
 @pytest.mark.parametrize(("std", "spread"), [(0.2, 1), (1.0, 0.5)])
 def test_the_fast_search_starts_with_two_deviations_inside_the_bounds(std, spread):
     drawn = []
-    search = Settings(preset="fast").search(actions(2, std))
+    search = ICEM.in_place_of(CEM(), actions(2, std))
     search(lambda x: drawn.append(x) or x.sum((2, 3)), torch.zeros(1, 5, 10), streams(0), None)
     assert drawn[0].std().item() == pytest.approx(spread, rel=0.1)
 
@@ -85,7 +84,7 @@ def test_the_fast_search_scores_a_fourteenth_of_the_candidates_and_finds_smooth_
         scored.append(candidates.shape[1])
         return (candidates.reshape(2, -1, 25, 2).mean(2, keepdim=True) - targets).square().sum((2, 3))
 
-    best = Settings(preset="fast").search(actions(2))(score, torch.zeros(2, 5, 10), streams(0, 1), None)
+    best = ICEM.in_place_of(CEM(), actions(2))(score, torch.zeros(2, 5, 10), streams(0, 1), None)
     assert 13 <= 300 * 30 / sum(scored) <= 15 and scored == sorted(scored, reverse=True)
     assert score(best[:, None]).max() < 0.01
 
@@ -111,5 +110,6 @@ def test_no_value_is_read_back_during_a_search(preset):
     def score(candidates):
         return cost(frozen.rollout(latents, past, candidates), candidates, latents[:, 0])
 
-    best = Settings(preset=preset, iterations=2).search(actions(2))(score, start, streams(0, 1), None)
+    search = CEM(iterations=2) if preset == "paper" else ICEM.in_place_of(CEM(iterations=2), actions(2))
+    best = search(score, start, streams(0, 1), None)
     assert best.is_meta and best.shape == start.shape

@@ -1,5 +1,6 @@
 """Push-T under gym-pusht's protocol: its starts, absolute targets, frames and success rule."""
 
+from functools import lru_cache
 from typing import Any
 
 import gymnasium as gym
@@ -9,6 +10,7 @@ from shapely import affinity
 
 from tempo_datasets.errors import InputError
 from tempo_datasets.sensors import as_values
+from tempo_envs.diffusion_policy import DAMPING, DT, STIFFNESS, SUBSTEPS
 from tempo_envs.simulator import Snapshot, Window
 from tempo_envs.tasks.pusht import AGENT_STARTS, ARENA, BLOCK_STARTS, PushT, set_up
 
@@ -48,7 +50,11 @@ class GymPushT(PushT):
         return Window(Snapshot(seed, nothing, self.state()), Snapshot(seed, nothing, done, False), nothing)
 
     def advance(self, action: np.ndarray) -> bool:
-        super().advance(action)
+        self._taken.append(action)
+        agent, (x, y) = self._table.agent, action.tolist()
+        for _ in range(SUBSTEPS):  # the simulator's own step, without the records that take most of its time
+            agent.velocity += (STIFFNESS * ((x, y) - agent.position) - DAMPING * agent.velocity) * DT
+            self._table.space.step(DT)
         return False
 
     def proprioception(self) -> dict[str, np.ndarray]:
@@ -56,11 +62,7 @@ class GymPushT(PushT):
 
     def error(self, state: np.ndarray, goal_state: np.ndarray) -> float:
         """The share of the goal's T that the block leaves uncovered."""
-        block, goal = (
-            affinity.translate(affinity.rotate(self._block, one[4], (0, 0), use_radians=True), *one[2:4])
-            for one in (state, goal_state)
-        )
-        return 1 - block.intersection(goal).area / goal.area
+        return 1 - _coverage(self._block, tuple(state[2:5]), tuple(goal_state[2:5]))
 
     def score(self, state: np.ndarray, goal_state: np.ndarray) -> float:
         return min(1, (1 - self.error(state, goal_state)) / COVERAGE)
@@ -77,3 +79,12 @@ class GymPushT(PushT):
     def _checked(self, action: np.ndarray) -> np.ndarray:
         """Unclipped, as there."""
         return as_values(action, f"An action in {self.name}", (2,)).astype(np.float32)
+
+
+@lru_cache(256)  # the block mostly lies still
+def _coverage(shape: shapely.Polygon, pose: tuple[float, ...], goal_pose: tuple[float, ...]) -> float:
+    block, goal = (
+        affinity.translate(affinity.rotate(shape, angle, (0, 0), use_radians=True), x, y)
+        for x, y, angle in (pose, goal_pose)
+    )
+    return block.intersection(goal).area / goal.area

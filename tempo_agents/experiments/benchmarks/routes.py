@@ -32,7 +32,7 @@ def time_steering(settings: Settings, device: torch.device) -> Iterator[Row]:
     """With compact agents, whose plans are the cheapest: a graph on TwoRoom, and trails on Push-T."""
     for name, (env_id, offset) in TASKS.items():
         agent = TempoAgent.from_pretrained(name, device=device, **{**settings.plain(), "route": True})
-        steering, acting = _timed(agent, "_aim"), _timed(agent, "act")
+        steering, acting = _timed(agent.decider, "aim"), _timed(agent, "act")
         with EnvBatch(env_id, goal_offset=offset, **agent.env_kwargs) as envs:
             roll_out(agent, envs, range(WINDOWS))
         yield {"agent": name, "% of its time spent steering": 100 * sum(steering) / sum(acting)}
