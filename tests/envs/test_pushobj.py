@@ -5,7 +5,7 @@ import shapely
 
 from tempo_envs.tasks.angles import angle_between, rotation
 from tempo_envs.tasks.pushobj import SHAPES, PushObj
-from tempo_envs.tasks.pusht import _outline, _set_up
+from tempo_envs.tasks.pusht import _outline, set_up
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_the_expert_brings_each_shape_nearer_its_target_on_a_bare_table(variant,
 @pytest.mark.parametrize("quarter_turns", [1, 2, 3])
 def test_a_turned_block_counts_if_and_only_if_it_covers_the_same_ground(shape, quarter_turns):
     table = PushObj()
-    _set_up(table._table, shape)
+    set_up(table._table, shape)
     block, states, outlines = table._table.block, [], []
     for angle in (0.3, 0.3 + quarter_turns * np.pi / 2):
         block.angle = angle

@@ -1,0 +1,120 @@
+"""The parts of the one recipe, each on latents whose right answer is known."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tempo_agents import TempoAgent, networks
+from tempo_agents.making.choosing import choose
+from tempo_agents.metric import Track
+from tempo_agents.metric.bootstrapped import Bootstrapped
+from tempo_agents.planning import TempoCost
+from tempo_agents.prior.flow import FlowPrior
+from tempo_agents.prior.hindsight import Hindsight
+from tempo_agents.subgoals.proposed import ProposedSubgoals, Proposer
+from tempo_agents.world_models import CompactConfig
+from tempo_agents.world_models.recipe import Recipe
+from tempo_agents.world_models.training import train_world_model
+from tempo_agents.world_models.training.camera import disturb
+from tempo_agents.world_models.training.clips import Clips
+from tempo_datasets import Episode, open_dataset
+
+from helpers import starts
+from outside_lab.own import robot_recording
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(autouse=True)
+def narrow_networks(monkeypatch):
+    monkeypatch.setattr(networks, "WIDTH", 32)
+
+
+def line(first, last, rows):
+    return torch.linspace(first, last, rows)[:, None]
+
+
+def test_the_distance_joins_episodes_and_takes_the_quicker_way():
+    """No episode goes from -1 to 1, and none goes back."""
+    tracks = [Track(line(-1, 0, rows), 5) for rows in (11, 11, 41)] + [Track(line(0, 1, 11), 5)] * 2
+    with networks.seeded(0):
+        metric = Bootstrapped(1)
+    metric.fit(tracks, 1000, 0)
+    left, right = torch.tensor([[-1.0], [1.0]])
+    assert 70 < 25 * metric.distance(left, right) < 160  # the quick way is 100 steps, and the slow one 250
+    assert metric.distance(right, left) > 2 * metric.distance(left, right)
+
+
+def walks():
+    """On a line, a tenth a block either way, by an action of that sign."""
+    ways = [(line(-2 * sign, 2 * sign, 41), torch.full((40, 1), float(sign))) for sign in (1, -1)]
+    return Hindsight.of(ways)
+
+
+def test_the_prior_heads_for_its_target_and_does_not_average_the_ways():
+    prior, here = FlowPrior.fit(walks(), 1, 400, 0, CPU), torch.zeros(2, 1)
+    noise = torch.randn(2, 20, 3, generator=torch.Generator().manual_seed(0))
+    plans = prior(here, here, torch.zeros(2, 1), torch.tensor([[1.0], [-1.0]]), noise)
+    assert plans.median(1).values.flatten().tolist() == pytest.approx([1] * 3 + [-1] * 3, abs=0.2)
+
+
+def test_the_cost_chooses_among_subgoals_that_lie_a_few_blocks_on():
+    proposer, (here, goal) = Proposer.fit(walks(), 1, 400, 0, CPU), torch.tensor([[0.0], [1.8]])
+    near, far = (
+        ProposedSubgoals(proposer, cost, 32).start(torch.Generator().manual_seed(0)).aim(here, goal).item()
+        for cost in (TempoCost(None, 0), lambda *given: -TempoCost(None, 0)(*given))
+    )
+    assert near == pytest.approx(0.5, abs=0.2) and far < near
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_a_disturbed_frame_keeps_a_small_thing_near_its_place(seed):
+    frames = np.full((8, 64, 64, 3), 40, np.uint8)
+    frames[:, 19:22, 39:42] = 255
+    disturb(frames, np.random.default_rng(seed))
+    light = frames.sum(-1).reshape(8, -1)
+    assert np.abs(np.column_stack(np.divmod(light.argmax(1), 64)) - (20, 40)).max() <= 3
+    assert len({one.tobytes() for one in frames}) > 1
+
+
+def test_the_coming_actions_stay_inside_their_episode():
+    episodes = [
+        Episode(np.zeros((3, 8, 8, 3), np.uint8), first + np.arange(10)[:, None], 5) for first in (0, 100)
+    ]
+    coming = Clips(episodes, 6, CompactConfig(1, 8)).coming(torch.tensor([1, 3]), 2)
+    assert coming.flatten(1).tolist() == [[5, 6, 7, 8, 9] + [9] * 5, list(range(100, 110))]
+
+
+@pytest.mark.parametrize(("fps", "block"), [(None, 5), (10, 5), (20, 5), (30, 10)])
+def test_blocks_suit_the_recordings_rate(fps, block):
+    data = open_dataset(robot_recording(10, 90), ["front"])
+    data.record["fps"] = fps
+    recipe = choose(data, 0, CPU).recipe(None)
+    assert (recipe.training.action_block, recipe.training.model_image_size) == (block, 24)
+    assert recipe.schedule.kappa == recipe.settings["horizon"] * block <= 45
+
+
+def test_its_agent_is_saved_whole_and_plans_alike_in_any_batch(dataset, tmp_path):
+    recipe = Recipe("actions", 3, 4, augment=True, encoder="deep", rollout_steps=2)
+    model = train_world_model(dataset, tmp_path / "model", recipe)
+    settings = {"subgoals": "proposed", "prior": True, "rollouts": 4, "device": "cpu"}
+    agent, (frames, goals) = (
+        TempoAgent.fit(model, dataset, steps=2, metric="bootstrapped", **settings),
+        starts(2),
+    )
+    agent.save_pretrained(tmp_path / "agent")
+    loaded = TempoAgent.from_pretrained(tmp_path / "agent", device="cpu")
+    assert np.array_equal(agent.plan(frames, goals)[1], loaded.plan(frames[1], goals[1]))
+    assert agent.encode(frames).shape == (2, 32 + 96)
+
+
+@pytest.mark.parametrize(("device", "foreach"), [("cpu", True), ("meta", None)])
+def test_only_a_cpu_is_told_how_to_clip_gradients(device, foreach, monkeypatch):
+    """MPS raises if it is told to use foreach."""
+    asked = []
+    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *_, foreach: asked.append(foreach))
+    network = torch.nn.Linear(1, 1, device=device)
+    networks.take_step(network, torch.optim.SGD(network.parameters()), network.weight.sum())
+    assert asked == [foreach]
