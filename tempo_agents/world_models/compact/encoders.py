@@ -15,9 +15,10 @@ class CoreHead(nn.Module):
 
     def __init__(self, features: int, core: int) -> None:
         super().__init__()
-        self.standardise = nn.BatchNorm1d(features, affine=False, eps=1e-4, momentum=0.02)
+        self.standardise = nn.BatchNorm1d(features, affine=False, eps=1e-6, momentum=0.02)
+        # Fresh cores vary about as little as the usual eps, and training would shrink them to below it.
         self.core = nn.Sequential(
-            *mlp(features, CORE_WIDTH, core), nn.BatchNorm1d(core, affine=False, momentum=0.02)
+            *mlp(features, CORE_WIDTH, core), nn.BatchNorm1d(core, affine=False, eps=1e-12, momentum=0.02)
         )
 
     def forward(self, features: Tensor) -> Tensor:
