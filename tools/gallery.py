@@ -14,10 +14,11 @@ FURTHER = ("noise", "jpeg", "occlusion", "lighting", "camera_shift")
 
 
 def draw_shifts() -> None:
-    columns = 2 + max(len(task.usual_shifts) for task in LIGHT_TASKS)
-    figure = Figure(figsize=(1.6 * columns, 1.8 * len(LIGHT_TASKS)), layout="constrained")
-    grid = figure.subplots(len(LIGHT_TASKS), columns, squeeze=False)
-    for row, task in zip(grid, LIGHT_TASKS, strict=True):
+    tasks = [task for task in LIGHT_TASKS if not task.step_limit]
+    columns = 2 + max(len(task.usual_shifts) for task in tasks)
+    figure = Figure(figsize=(1.6 * columns, 1.8 * len(tasks)), layout="constrained")
+    grid = figure.subplots(len(tasks), columns, squeeze=False)
+    for row, task in zip(grid, tasks, strict=True):
         panels: dict[str, np.ndarray] = {}
         for shift in (None, *task.usual_shifts):
             with gym.make(task.env_id(shift=shift)) as env:

@@ -12,6 +12,7 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import tempo_envs
 from tempo_agents import InputError, evaluate
+from tempo_datasets.frames import resize
 from tempo_envs.collection import Collection, collect, record_episode
 from tempo_envs.registry import resolve
 from tempo_envs.task_data import open_for
@@ -155,7 +156,8 @@ def test_a_users_env_has_its_own_goals():
     env, plain = gym.make(task, image_size=32), Puck("rgb_array")
     frame, info = env.reset(seed=4)
     plain.reset(seed=4)
-    assert np.array_equal(frame, plain.render()) and env.get_wrapper_attr("budget") == 100
+    assert np.array_equal(frame, resize(plain.render(), 32))
+    assert env.get_wrapper_attr("budget") == 100
     assert np.unravel_index(info["goal"][..., 0].argmax(), (32, 32)) == (6, 6)
     ends = [env.step(np.float32(50 * (0.205 - env.unwrapped.state())))[2] for _ in range(40)]
     assert not ends[0] and ends[-1]

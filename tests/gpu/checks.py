@@ -116,6 +116,14 @@ def test_train_and_plan_with_the_papers_kind_of_model(dataset, views, tmp_path):
     assert_plans_as_on_the_cpu(tmp_path / "agent", views)
 
 
+def test_train_and_plan_by_the_one_recipe(dataset, views, tmp_path):
+    recipe = Recipe("actions", 2, 4, augment=True, encoder="deep", rollout_steps=1)
+    model = train_world_model(dataset, tmp_path / "model", recipe, device=NAME)
+    parts = {"metric": "bootstrapped", "subgoals": "proposed", "prior": True, "rollouts": 4}
+    TempoAgent.fit(model, dataset, steps=2, device=NAME, **parts).save_pretrained(tmp_path / "agent")
+    assert_plans_as_on_the_cpu(tmp_path / "agent", views)
+
+
 @pytest.mark.parametrize("metric", ["temporal", "quasimetric"])
 def test_fit_with_a_prior_a_decoder_and_a_resumed_round(metric, dataset, views, tmp_path, monkeypatch):
     schedule = Schedule(offline_steps=2, online_rounds=2, round_episodes=1, offset=5, frames=100)

@@ -15,6 +15,7 @@ from tempo_agents.prior.flow import FlowPrior
 from tempo_agents.prior.hindsight import Hindsight
 from tempo_agents.subgoals.proposed import ProposedSubgoals, Proposer
 from tempo_agents.world_models import CompactConfig
+from tempo_agents.world_models.compact.encoders import CoreHead
 from tempo_agents.world_models.recipe import Recipe
 from tempo_agents.world_models.training import train_world_model
 from tempo_agents.world_models.training.camera import disturb
@@ -94,6 +95,13 @@ def test_blocks_suit_the_recordings_rate(fps, block):
     recipe = choose(data, 0, CPU).recipe(None)
     assert (recipe.training.action_block, recipe.training.model_image_size) == (block, 24)
     assert recipe.schedule.kappa == recipe.settings["horizon"] * block <= 45
+
+
+@pytest.mark.parametrize("spread", [1e-4, 1e-2, 1])
+def test_still_keypoints_cannot_shrink_the_core(spread):
+    """If they could, training would still them, since two of its losses would then vanish."""
+    cores = CoreHead(96, 32)(spread * torch.randn(256, 96))[:, :32]
+    assert cores.std(0).tolist() == pytest.approx([1] * 32, abs=0.01)
 
 
 def test_its_agent_is_saved_whole_and_plans_alike_in_any_batch(dataset, tmp_path):
