@@ -13,7 +13,7 @@ from PIL import Image
 from tempo_agents import InputError, TempoAgent
 from tempo_agents.cli import main
 from tempo_agents.experiments.inspection import describe
-from tempo_agents.experiments.offline import score_offline
+from tempo_agents.experiments.offline import beats_its_floors, score_offline, score_table
 from tempo_agents.world_models import CompactConfig, CompactWorldModel
 from tempo_datasets import open_dataset
 from tempo_datasets.actions import look_absolute
@@ -117,12 +117,37 @@ def test_the_offline_score_tells_a_true_model_from_a_blind_one(robot):
     assert np.mean(score["action_error"]["agent"]) < 2 * np.mean(score["action_error"]["floor"])
     blind = robot.with_settings(cost=lambda path, plans, goal: torch.zeros(plans.shape[:2]))
     assert score_offline(blind, data, 30)["rank"]["agent"] == [50] * 30
+    assert np.mean(score["action_error"]["agent"]) < np.mean(score["action_error"]["wrong_goal"])
+
+
+@pytest.mark.filterwarnings("ignore:This goal does not look")
+def test_the_harder_floors_are_exact_on_episodes_that_repeat():
+    rng, agent = (
+        np.random.default_rng(0),
+        TempoAgent.from_pretrained("lewm/tworoom", samples=30, iterations=1),
+    )
+    frames, ramp = (
+        rng.integers(256, size=(29, 32, 32, 3), dtype=np.uint8),
+        np.arange(29.0)[:, None] * [0.01, 0],
+    )
+    rows = {"img": np.tile(frames, (10, 1, 1, 1)), "action": np.tile(ramp, (10, 1))}
+    score = score_offline(agent, open_dataset(rows | {"episode_ends": 29 * np.arange(1, 11)}), 12)
+    errors, std = score["action_error"], agent.parts.actions.std[0]
+    assert errors["nearest"] == [0] * 12
+    behind = np.sqrt(np.mean(np.square(0.01 * np.arange(1, 26) / std)) / 2)
+    assert np.median(errors["repeat"]) == pytest.approx(behind, rel=1e-4)
+    assert len(score_table(score)) == 6
+    assert beats_its_floors(
+        {"action_error": {"agent": [1], "floor": [2], "nearest": [0]}, "rank": {"agent": [60], "floor": [50]}}
+    )
 
 
 def test_the_offline_score_keeps_the_agents_scale_of_proprioception(robot):
     held_out = np.concatenate([np.arange(40) + 40 * (9 if one < 10 else 19) for one in range(20)])
     narrow = {name: one[held_out] if len(one) == 800 else one for name, one in RECORDING.items()}
     whole, part = (score_offline(robot, open_dataset(one, COLUMNS), 10) for one in (RECORDING, narrow))
+    for score in (whole, part):
+        del score["action_error"]["nearest"]  # it copies from the train episodes, which differ
     assert whole["rank"] == part["rank"] and whole["action_error"] == part["action_error"]
 
 
