@@ -2,9 +2,11 @@
 
 import json
 import re
+import runpy
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -17,6 +19,7 @@ from tempo_agents import AnyOf, InOrder, InputError, TempoAgent
 from tempo_agents.cli import main
 from tempo_agents.export.file import exported
 from tempo_agents.export.senses import resized
+from tempo_agents.guards import CameraWatch
 from tempo_agents.making.recipes import whole_task_recipe
 from tempo_agents.making.trial import ARMS
 from tempo_agents.metric import Track
@@ -131,7 +134,7 @@ def test_with_the_same_noise_it_gives_the_agents_actions(sensing, actions, setti
             with Drawn() as drawn:
                 theirs.append(agent.act(seen(obs), given))
             noise = np.float32(drawn.noise or rng.standard_normal(about["noise"]))
-            sensors = {name: obs[name] for name in about["cameras"] + about["vectors"]}
+            sensors = {name: obs[name] for name in (*about["cameras"], *about["vectors"])}
             action, memory = session.run(None, {**sensors, "goal": goal, "memory": memory, "noise": noise})
             ours.append(action)
         assert np.ptp(theirs) > 0.1
@@ -205,3 +208,44 @@ def test_the_manuals_loop_runs_the_commands_file_with_no_torch(in_tmp, capsys):
     (loop,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/export.md").read_text(encoding="utf-8"), re.DOTALL)
     sent = np.array(json.loads(subprocess.check_output([sys.executable, "-c", ROBOT + loop])))
     assert sent.shape == (5, 2) and sent.std(0).all() and np.abs(sent - [2, -2]).max() <= 1
+
+
+def test_lerobots_policy_holds_still_on_a_dead_camera_or_a_wrong_position():
+    plugin = runpy.run_path(str(ROOT / "examples/lerobot_policy_tempo/lerobot_policy_tempo/driver.py"))
+    memories, rng = [], np.random.default_rng(0)
+
+    def run(_, given):
+        memories.append(len(given["memory"]))
+        return given["joints"] + 0.5, np.ones(1)
+
+    about = {
+        "cameras": {"top": None},
+        "vectors": ["joints"],
+        "ranges": {"joints": SPAN},
+        "position": "joints",
+    }
+    about |= {"block": BLOCK, "noise": 1, "actions": vars(CONTINUOUS)}
+    agent = SimpleNamespace(session=SimpleNamespace(run=run), about=about)
+    driver, live = plugin["Driver"](agent, None, "position", 0), pictures(rng, 3, 32, 32)
+
+    def step(frame, place):
+        return driver.step({"top": frame, "joints": np.float32([place, 0])})[0], driver.reason
+
+    with pytest.raises(ValueError, match="nowhere known to hold"):
+        step(live[2], 9)
+    assert step(live[0], 1) == (1.5, None)
+    assert step(0 * live[0], 2) == step(0 * live[0], 1.75) == (2, "the picture from top is blank")
+    assert step(live[1], 3) == (3.5, None) and memories == [0, 0]
+    assert step(live[0], np.nan) == step(live[1], 9) == (3.5, "joints is outside its recorded range")
+    assert [step(live[2], 0)[0] for _ in range(6)] == [0.5] * 2 * BLOCK + [0, 0]
+    assert driver.reason == "the picture from top has frozen"
+
+    # It cannot import our watch, so its own must agree with ours.
+    for grain in (0, 20):
+        ours, theirs, faults = CameraWatch(BLOCK), plugin["CameraWatch"](BLOCK), set()
+        for count in rng.integers(1, 9, 60) ** rng.choice(2, 60, p=[0.8, 0.2]):
+            frame = live[0] // rng.choice([2, 40], p=[0.9, 0.1]) + rng.integers(grain + 1, size=live[0].shape)
+            for move in rng.uniform(0, 0.4, (count, 2)):
+                faults.add(fault := ours.fault(np.uint8(frame), move))
+                assert theirs.fault(np.uint8(frame), move) == fault
+        assert len(faults) >= 3

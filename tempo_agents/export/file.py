@@ -4,6 +4,7 @@ import json
 import logging
 import warnings
 from dataclasses import asdict
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -155,7 +156,7 @@ def exported(decider: Decider) -> onnx.ModelProto:
     )
     about = {
         "format_version": FORMAT_VERSION,
-        "cameras": cameras,
+        "cameras": dict(zip_longest(cameras, (one["shape"] for one in parts.sensors.scenery))),
         "vectors": [name for name in shapes if name not in cameras],
         "ranges": {name: np.stack(allowed_range(span)).tolist() for name, span in spans.items() if span},
         "position": position and position.name,
