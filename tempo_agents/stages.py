@@ -75,7 +75,7 @@ def _proposed(parts: Parts, settings: Settings, model: FrozenModel) -> Any:
             'This agent proposes no subgoals. Fit one with subgoals="proposed", or `tempo make`.'
         )
     cost = TempoCost(parts.metric, settings.weight)
-    return ProposedSubgoals(parts.proposer.to(model.device), cost, settings.proposals)
+    return ProposedSubgoals(parts.proposer.to(model.device), cost, settings.proposals, settings.execute == 1)
 
 
 def _adapting(parts: Parts, settings: Settings, model: FrozenModel) -> Any:

@@ -64,6 +64,10 @@ def test_reached_follows_an_order_by_itself_until_a_reset(agent):
     assert [bool(agent.reached(one, order)) for one in (a, b, a)] == [False, False, True]
     agent.reset()
     assert not agent.reached(a, order)
+    agent.act(a, order)
+    assert [bool(agent.reached(one, order)) for one in (b, a)] == [False, True]
+    agent.reset([True])
+    assert not agent.reached(a, order)
 
 
 def test_a_video_gives_its_frames_up_to_the_last(tmp_path):

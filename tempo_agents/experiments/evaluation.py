@@ -209,13 +209,16 @@ class Run:
         keywords = {**condition.keywords, "frame_stride": shared_frame_stride(arms, condition.keywords)}
         outcomes: dict[str, dict[str, list[Any]]] = {name: {} for name in agents}
         film: dict[str, list[Rollout]] = {name: [] for name in arms}
-        windows, at_once = [], resolve(condition.env_id).task.side_by_side(self.num_envs)
+        task = resolve(condition.env_id).task
+        windows, at_once = [], task.side_by_side(self.num_envs)
         with (
             EnvBatch(condition.env_id, min(self.workers, at_once, len(self.windows)), **keywords) as envs,
             tqdm(desc=label, total=len(self.windows) * len(agents), unit="episode", disable=None) as bar,
         ):
             for first in range(0, len(self.windows), at_once):
                 batch = self.windows[first : first + at_once]
+                if task.step_limit:
+                    agents[RANDOM] = UniformRandom(space, batch)
                 for name, agent in agents.items():
                     kept = work / f"{digest([label, keywords['frame_stride'], name, batch])}.json"
                     if is_whole(kept):

@@ -95,7 +95,7 @@ class FlowSearch:
         last = (problem.last_action - problem.mean) / problem.std * (here != before).any(-1, keepdim=True)
         noise = draw_noise((self._rollouts or 1, self._prior.flow.values), problem.generators, here.device)
         drawn = self._prior(here, before, last, problem.target, noise * (RANKED if self._rollouts else ALONE))
-        plans = problem.feasible(drawn * problem.std + problem.mean)
+        plans = problem.feasible(drawn[:, :, : problem.horizon] * problem.std + problem.mean)
         if not self._rollouts:
             return plans[:, 0]
         return plans.take_along_dim(problem.score(plans).argmin(1)[:, None, None, None], dim=1)[:, 0]

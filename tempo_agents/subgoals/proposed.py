@@ -70,10 +70,14 @@ class Proposer(nn.Module):
 
 
 class ProposedSubgoals:
-    """Before each plan it draws `proposals` subgoals, and aims at the one that costs least to go on from."""
+    """Before each plan it draws `proposals` subgoals, and aims at the one that costs least to go on from.
 
-    def __init__(self, proposer: Proposer, cost: Cost, proposals: int) -> None:
+    The proposer learned from the latent of one block before, so it is told that only with `every_block`.
+    """
+
+    def __init__(self, proposer: Proposer, cost: Cost, proposals: int, every_block: bool) -> None:
         self._proposer, self._cost, self._proposals = proposer, cost, proposals
+        self._every_block = every_block
 
     def start(self, generator: torch.Generator, before: Tensor | None = None) -> Self:
         episode = copy.copy(self)
@@ -82,7 +86,8 @@ class ProposedSubgoals:
 
     def aim(self, latent: Tensor, goal: Tensor) -> Tensor:
         noise = torch.randn(self._proposals, self._proposer.flow.values, generator=self._generator)
-        before, self._before = latent if self._before is None else self._before, latent
+        before = self._before if self._every_block and self._before is not None else latent
+        self._before = latent
         drawn = self._proposer(latent, before, goal, noise.to(latent.device))
         ends = drawn[None, :, None]
         return drawn[self._cost(ends, ends[..., :0], goal[None]).argmin(1)][0]

@@ -12,6 +12,8 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import tempo_envs
 from tempo_agents import InputError, evaluate
+from tempo_agents.experiments import evaluation
+from tempo_agents.experiments.rollouts import roll_out
 from tempo_datasets.frames import resize
 from tempo_envs.collection import Collection, collect, record_episode
 from tempo_envs.registry import resolve
@@ -144,6 +146,14 @@ def test_arms_get_gym_pushts_dict_and_its_score():
 
     *_, row = evaluate({"mine": Staying()}, "gympusht", windows=range(4), budget=3).rows()
     assert row["success"] == 0 < row["score"] < 0.5
+
+
+def test_the_floors_of_gym_pusht_stand_still_and_draw_anew_for_each_episode(monkeypatch):
+    seen = []
+    monkeypatch.setattr(evaluation, "roll_out", lambda *a, **k: seen.append(roll_out(*a, **k)) or seen[-1])
+    evaluate({}, "gympusht", windows=range(2), budget=3)
+    still, random = (np.array([one["actions"] for one in batch]) for batch in seen)
+    assert np.ptp(still, axis=1).max() < 1e-3 < still.min() and not np.allclose(*random)
 
 
 def in_the_corner(env, rng):

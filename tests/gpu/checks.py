@@ -169,7 +169,7 @@ def test_every_stage_learns_online_and_is_saved(views, tmp_path, monkeypatch):
     monkeypatch.setattr("tempo_agents.prior.training.ONLINE_STEPS", 1)
     settings = {**PRIOR, "adapt": True, "route": True}
     agent, frozen = shipped(**settings), shipped("cpu", **settings)
-    online.learn_online(agent, "tempo/TwoRoom-crossroom-v0", rounds=1, episodes=5, budget=30)
+    online.learn_online(agent, "tempo/TwoRoom-crossroom-v0", rounds=1, episodes=5, prior=True, budget=30)
     agent.save_pretrained(tmp_path / "agent")
     assert agent.parts.encoder is not None
     for part in (lambda one: one.metric, lambda one: one.parts.prior.network):

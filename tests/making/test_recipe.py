@@ -64,7 +64,10 @@ def test_the_prior_heads_for_its_target_and_does_not_average_the_ways():
 def test_the_cost_chooses_among_subgoals_that_lie_a_few_blocks_on():
     proposer, (here, goal) = Proposer.fit(walks(), 1, 400, 0, CPU), torch.tensor([[0.0], [1.8]])
     near, far = (
-        ProposedSubgoals(proposer, cost, 32).start(torch.Generator().manual_seed(0)).aim(here, goal).item()
+        ProposedSubgoals(proposer, cost, 32, True)
+        .start(torch.Generator().manual_seed(0))
+        .aim(here, goal)
+        .item()
         for cost in (TempoCost(None, 0), lambda *given: -TempoCost(None, 0)(*given))
     )
     assert near == pytest.approx(0.5, abs=0.2) and far < near
@@ -116,6 +119,7 @@ def test_its_agent_is_saved_whole_and_plans_alike_in_any_batch(dataset, tmp_path
     loaded = TempoAgent.from_pretrained(tmp_path / "agent", device="cpu")
     assert np.array_equal(agent.plan(frames, goals)[1], loaded.plan(frames[1], goals[1]))
     assert agent.encode(frames).shape == (2, 32 + 96)
+    assert agent.with_settings(horizon=2, execute=1).plan(frames, goals).shape == (2, 10, 2)
 
 
 @pytest.mark.parametrize(("device", "foreach"), [("cpu", True), ("meta", None)])
