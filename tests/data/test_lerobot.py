@@ -5,6 +5,7 @@ import json
 import pickle
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import av
@@ -50,7 +51,13 @@ def vectors_of(episode):
     return {"action": steps * np.float32([1, -1]), STATE: steps + np.float32([0.25, 0.5, 0.75])}
 
 
-def write_video(path, frames, codec):
+def write_video(*given):
+    """In a thread of its own, since as root the AV1 encoder gives its thread real-time priority for good."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(encode, *given).result()
+
+
+def encode(path, frames, codec):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w") as video:
         stream = video.add_stream(CODECS[codec][0], FPS, options=CODECS[codec][1])
