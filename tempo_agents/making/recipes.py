@@ -168,6 +168,12 @@ def _best(
     return replace(made, **changes, ships_as=name, clearly_better=clearly_better)
 
 
+def _benchmark(task: str, collection: Collection | None, steps: int, head_steps: int) -> AgentRecipe:
+    """With a decoder, it would be too large to ship."""
+    made = whole_task_recipe(task, collection, steps, head_steps)
+    return replace(made, schedule=replace(made.schedule, decoder_steps=0))
+
+
 _PRIOR, _ROUTE = {"search": "guided"}, {"subgoals": "route", "search": "icem"}
 # On Cube, refining finds plans that bring the arm to its place in the goal, and leave the cube behind.
 _UNREFINED = {**_PRIOR, "refinements": 0}
@@ -188,10 +194,10 @@ RECIPES = {
     "best/antumaze": _best("lewm/antumaze", _PRIOR, Distillation(steps=10_000), (1500, 0.2)),
     "best/cube": _best("lewm-idm/cube", _UNREFINED),
     "best/scene": _best("lewm-idm/scene", _UNREFINED),
-    "best/ogbenchcubesingle": whole_task_recipe("OGBenchCubeSingle", _light(200), 4000, 12_000),
-    "best/ogbenchcubedouble": whole_task_recipe("OGBenchCubeDouble", _light(300), 8000, 20_000),
-    "best/ogbenchscene": whole_task_recipe("OGBenchScene", _light(300), 8000, 20_000),
-    "best/gympusht": whole_task_recipe("GymPushT", None, 4000, 12_000),
+    "best/ogbenchcubesingle": _benchmark("OGBenchCubeSingle", _light(200), 4000, 12_000),
+    "best/ogbenchcubedouble": _benchmark("OGBenchCubeDouble", _light(300), 8000, 20_000),
+    "best/ogbenchscene": _benchmark("OGBenchScene", _light(300), 8000, 20_000),
+    "best/gympusht": _benchmark("GymPushT", None, 4000, 12_000),
 }
 
 
