@@ -145,7 +145,7 @@ class Controller:
             self._executed = []
         self._executed.append(self._planned[block][within])
         self._steps, self._position, self._held_at = self._steps + 1, position, None
-        return self._give(self._executed[-1] + position, None)
+        return self._give(self._decider.parts.fenced(self._executed[-1] + position, position), None)
 
     def _follow(self, goal: Steps) -> None:
         """Once the goal has changed, no more of its plan runs than the block that is under way."""

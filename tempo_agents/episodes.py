@@ -48,10 +48,11 @@ class Episodes:
 
         stats = decider.parts.actions
         idle = positions if decider.parts.sensors.position else positions.clip(stats.low, stats.high)
-        return np.stack(
+        actions = np.stack(
             [idle[env] if one.over else one.next_action(positions[env]) for env, one in enumerate(episodes)],
             dtype=np.float32,
         )
+        return decider.parts.fenced(actions, positions)
 
     def open_with(self, frames: np.ndarray, goals: list[Steps], actions: np.ndarray, record: bool) -> None:
         self.reset()

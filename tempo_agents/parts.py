@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from tempo_agents.adaptation import TunedEncoder
 from tempo_agents.metric import MetricSettings, Track
 from tempo_agents.planning.episode import Steps
@@ -15,6 +17,7 @@ from tempo_agents.world_models import WorldModel
 from tempo_agents.world_models.decoder import Decoder
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.sensors import Sensors
+from tempo_datasets.views import MARGIN
 
 # How a robot is held still: by an action or an offset of 0, or by the last action again.
 HOLDS = ("zero", "repeat")
@@ -79,3 +82,18 @@ class Parts:
     hold: str | None = None  # one of HOLDS, where that is known
     radii: Radii | None = None  # from held-out episodes, where there were any
     goal: Steps | None = None
+
+    @property
+    def fence(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Bounds that hold every recorded target. Without them, offsets could add up to any distance."""
+        if not (position := self.sensors.position) or not position.span:
+            return None
+        low, high = np.array(position.span)
+        margin = (high - low) * MARGIN / (1 + 2 * MARGIN)
+        return low + margin + self.actions.low, high - margin + self.actions.high
+
+    def fenced(self, targets: np.ndarray, position: np.ndarray) -> np.ndarray:
+        """A robot that is outside the fence is not pulled in, which would be a jump."""
+        if not (fence := self.fence):
+            return targets
+        return targets.clip(np.minimum(fence[0], position), np.maximum(fence[1], position)).astype(np.float32)

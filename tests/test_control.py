@@ -155,6 +155,19 @@ def test_absolute_targets_are_held_where_the_hold_began(robot):
         assert np.allclose(controller.step(seen_at([2.3, 2.6]), goal), 2.4)
 
 
+@pytest.mark.parametrize("way", [-1, 1])
+def test_absolute_targets_do_not_walk_far_out_of_the_recordings(robot, way):
+    agent, goal = robot.with_settings(search=holding(0.02 * way, 0.0)), seen_at([2.5, 2.5])
+    with Controller(agent) as controller:
+        for step in (agent.act, controller.step):
+            place = [2.5, 2.5]
+            for _ in range(60):
+                place = step(seen_at(place), goal)
+                controller.wait()
+            assert 0.4 <= way * (place[0] - 2.5) < 0.47  # they reach 0.4, by steps of under 0.07
+    assert agent.parts.fenced(np.float32([3.2, 2.5]), np.float32([3.1, 2.5]))[0] == np.float32(3.1)
+
+
 def test_it_never_guesses_how_to_hold():
     data, obs = open_dataset(robot_recording(), ["front"]), seen_at([2.3, 2.6])
     agent = TempoAgent.fit(CompactWorldModel(CompactConfig(2, 16)), data, steps=0, **QUICK)

@@ -141,10 +141,20 @@ def exported(decider: Decider) -> onnx.ModelProto:
         )
         for name, shape in shapes.items()
     )
+    graph.node.append(
+        helper.make_node("Sum", ["_planned", *([position.name] if position else [])], ["_free"])
+    )
+    action = "_free"
+    if position and (fence := parts.fence):  # as `Parts.fenced`
+        for bound, (wider, inside) in zip(fence, [("Min", "Max"), ("Max", "Min")], strict=True):
+            graph.initializer.append(numpy_helper.from_array(bound.astype(np.float32), f"_{wider}"))
+            graph.node.append(helper.make_node(wider, [f"_{wider}", position.name], [f"_{wider}_here"]))
+            graph.node.append(
+                helper.make_node(inside, [action, f"_{wider}_here"], [action := f"_{wider}_kept"])
+            )
     graph.node.extend(
         [
-            helper.make_node("Sum", ["_planned", *([position.name] if position else [])], ["_action"]),
-            helper.make_node("Squeeze" if lone else "Identity", ["_action"], ["_shaped"]),
+            helper.make_node("Squeeze" if lone else "Identity", [action], ["_shaped"]),
             helper.make_node("Cast", ["_shaped"], ["action"], to=graph.output[0].type.tensor_type.elem_type),
         ]
     )

@@ -47,8 +47,8 @@ def write_agent(folder: Path, parts: Parts, settings: Settings) -> None:
     model_record, tensors = checkpoints.pack_world_model(parts.world_model)
     metric = parts.metric
     most = min(KEPT_EXPERT_LATENTS, KEPT_EXPERT_VALUES // metric.latent_dim)
-    if learns_offline_only(name_of(metric)):
-        most //= 10
+    if learns_offline_only(name_of(metric)) and parts.radii:  # so nothing learns from them
+        most //= 100
     rows = np.cumsum([0] + [len(track.latents) for track in parts.expert])
     kept = [
         Track(latents[: most - before], stride)
