@@ -18,7 +18,7 @@ from tempo_agents.pretrained.names import NAMES, TASKS, WEIGHTS
 from tempo_envs.wrappers.catalogue import OURS, PAPERS, PLANAR
 
 DOCS = Path(__file__).parent.parent / "docs"
-PAGES = [DOCS.parent / "README.md", DOCS / "results.md", DOCS / "appendix.md"]
+PAGES = [DOCS.parent / "README.md", DOCS / "results.md", DOCS / "appendix.md", DOCS / "benchmarks.md"]
 MARKED = re.compile(r"(<!-- table (\S+?)(?:: (.*?))? -->\n).*?(<!-- end -->)", re.DOTALL)
 BEST, CLAMP = "best (ours)", "clamp (ours)"
 GRID_ARMS = {"TEMPO": "TEMPO, `fast`", "best": "`best/`", "adapt": "with `adapt`"}
@@ -144,6 +144,19 @@ def front_table(conditions: list[str]) -> str:
         for one in conditions
     ]
     return markdown(["task and goal", "random", "flat", "TEMPO", "`best/`"], lines)
+
+
+def whole_tasks_table(tasks: list[str]) -> str:
+    """Each is a task's name, and after an equals sign the published figure to set beside ours."""
+    lines = []
+    for task, _, published in (one.partition(" = ") for one in tasks):
+        rows = read_rows(DOCS / f"results/whole-tasks/{task}.csv")
+        random, (best, *goals) = rows[1], [row for row in rows if row["arm"] == BEST]
+        score = f", score {float(best['score']):.2f}" if best["score"] else ""
+        by_goal = ", ".join(f"{success(row):.0f}" for row in goals)
+        ours = estimate(best, "success") + score
+        lines.append([f"`{best['model']}`", best["windows"], rate(random), ours, by_goal, published])
+    return markdown(["agent", "episodes", "random", "success %", "by goal", "best published"], lines)
 
 
 def best_table(_: list[str]) -> str:
@@ -330,6 +343,7 @@ def table(model: str, conditions: list[str]) -> str:
         "seeds": seeds_table,
         "front": front_table,
         "best": best_table,
+        "whole-tasks": whole_tasks_table,
         "quasimetric": quasimetric_table,
         "anchors": anchors_table,
         "verdicts": verdicts_table,
@@ -339,7 +353,7 @@ def table(model: str, conditions: list[str]) -> str:
     }
     if model in special:
         return special[model](conditions)
-    if model in ("controls", "people", "full-size", "outside", "zarr", "stand-ins"):
+    if model in ("controls", "people", "full-size", "stand-ins"):
         return arms_table(model)
     cells = arms_by_condition(model)
     paper = paper_figures(model)

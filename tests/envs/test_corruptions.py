@@ -50,7 +50,7 @@ def test_every_task_has_their_ids_and_the_flat_ones_a_camera_shift():
     ids = set(tempo_envs.env_ids())
     assert {task.env_id(shift=shift) for task in tasks for shift in EVERYWHERE} <= ids
     flat = [task.name for task in tasks if task.env_id(shift="camera_shift") in ids]
-    assert flat == ["TwoRoom", "PushT", "PushObj", "Wall", "WallRandom"]
+    assert flat == ["TwoRoom", "PushT", "PushObj", "Wall", "WallRandom", "GymPushT"]
     assert np.array_equal(
         film(gym.make("tempo/Wall-jpeg-v0", image_size=56, skip_solved=True)), film(wall("jpeg"))
     )
