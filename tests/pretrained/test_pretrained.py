@@ -123,6 +123,17 @@ def test_best_wallrandom_finds_the_door_of_layouts_that_it_has_not_seen():
     assert rows[2]["success"] >= 80
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "measure", "lead"), [("ogbenchcubesingle", "success", 40), ("gympusht", "score", 0.4)]
+)
+def test_a_benchmarks_agent_is_small_and_does_whole_tasks(task, measure, lead):
+    assert sum(path.stat().st_size for path in (WEIGHTS / "best" / task).iterdir()) <= 3_000_000
+    best = TempoAgent.from_pretrained(f"best/{task}")
+    _, random, ours, *_ = evaluate({"best": best}, task, windows=5, split="train", **best.env_kwargs).rows()
+    assert ours[measure] >= random[measure] + lead
+
+
 def test_every_task_that_has_agents_has_a_best_one_and_a_weaker_agent_points_to_it(caplog):
     assert {name.split("/")[1] for name in OF_OUR_TASKS} == {name.split("/")[1] for name in NAMES}
     best = TempoAgent.from_pretrained("best/cube")
