@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from tempo_datasets.errors import InputError
 from tempo_datasets.frames import resize
 
 SIDE, FLAT, DARK = 32, 8, 24  # a blank thumbnail's colours lie within FLAT of each other, or under DARK
 # A picture may repeat for so many blocks, since a camera may be slower than the loop.
 NOISY_BLOCKS, NOISELESS_BLOCKS = 2, 3
+STUCK_BLOCKS = 20  # a blocked robot that is held changes no picture, so that hold would never end
 GRAINY_SHARE, GRAIN_SAMPLES, GRAINY_STEPS = 0.25, 4096, 3
 
 
@@ -14,7 +16,7 @@ class CameraWatch:
     """Follows one camera's pictures from step to step."""
 
     def __init__(self, block: int) -> None:
-        self._block, self._repeats, self._grainy_steps = block, 0, 0
+        self._block, self._repeats, self._grainy_steps, self._stuck = block, 0, 0, 0
         self._picture, self._change, self._unseen = np.zeros(0), np.zeros(0), np.zeros(())
 
     def fault(self, picture: np.ndarray, move: np.ndarray) -> str | None:
@@ -30,6 +32,12 @@ class CameraWatch:
         if self._grainy_steps >= GRAINY_STEPS and blocks >= NOISY_BLOCKS:  # it never gives one picture twice
             return "has frozen"
         unseen = blocks >= NOISELESS_BLOCKS and np.abs(self._unseen).max() >= 1
+        self._stuck = self._stuck + 1 if unseen else 0
+        if self._stuck > STUCK_BLOCKS * self._block:
+            raise InputError(
+                f"The picture has not changed for {self._repeats} steps, though the robot was told to move. "
+                "Check the camera, or free the robot, and call controller.reset()."
+            )
         return "has frozen, or the robot is blocked" if unseen else None
 
     def _see(self, picture: np.ndarray) -> None:

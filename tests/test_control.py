@@ -277,3 +277,14 @@ def test_one_bad_sensor_of_several_holds_the_robot_where_it_is(robot, change, re
 def test_it_gives_no_target_before_it_knows_where_the_robot_is(robot):
     with Controller(robot) as controller, pytest.raises(InputError, match="units"):
         controller.step(seen_at([2.3, 2.6]) | {"joints": [130, 150]}, seen_at([2.5, 2.5]))
+
+
+@pytest.mark.filterwarnings("ignore:Holding the robot still")
+def test_a_hold_that_nothing_can_end_becomes_an_error(agent):
+    (frame,), (goal,) = starts(1)
+    with Controller(agent.with_settings(search=holding(1, 0))) as controller:
+        assert steps_of(controller, 100, frame, goal)[20:] == [0] * 80
+        with pytest.raises(InputError, match="free the robot"):
+            steps_of(controller, 30, frame, goal)
+        controller.reset()
+        assert steps_of(controller, 3, frame, goal)[-1] == 100
