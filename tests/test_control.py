@@ -157,7 +157,7 @@ def test_absolute_targets_are_held_where_the_hold_began(robot):
 
 @pytest.mark.parametrize("way", [-1, 1])
 def test_absolute_targets_do_not_walk_far_out_of_the_recordings(robot, way):
-    agent, goal = robot.with_settings(search=holding(0.02 * way, 0.0)), seen_at([2.5, 2.5])
+    agent, goal = robot.with_settings(search=holding(0.02 * way, 0.02 * way)), seen_at([2.5, 2.5])
     with Controller(agent) as controller:
         for step in (agent.act, controller.step):
             place = [2.5, 2.5]
