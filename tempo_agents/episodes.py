@@ -86,7 +86,7 @@ class Episodes:
         for env in np.flatnonzero(as_mask(True if mask is None else mask, "mask", envs)) if envs else ():
             self._end(self.running[env])
             self.running[env] = None
-            self._watched.pop(env, None)
+            self._watched.pop(int(env), None)
         if mask is None:
             self.running, self._watched = [], {}
 
