@@ -148,7 +148,8 @@ def test_every_task_that_has_agents_has_a_best_one_and_a_weaker_agent_points_to_
 def test_a_best_agent_has_seen_augmentations_lists_them_and_stores_no_scenery(name):
     agent = TempoAgent.from_pretrained(name)
     train = agent.provenance["train"]
-    assert train["augment"] and train["augmentations"] and agent.world_model.encoder.scenery is None
+    assert train["augment"] and train["augmentations"]
+    assert not [name for name in agent.world_model.state_dict() if name.endswith("scenery")]
     if RECIPES[name].distillation:
         teacher, record = (
             TempoAgent.from_pretrained(RECIPES[name].ships_as).world_model,
