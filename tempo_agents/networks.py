@@ -1,10 +1,10 @@
 """Small networks that several stages share, and the loop that fits one to frozen latents."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -143,6 +143,23 @@ def halved(network: nn.Module) -> dict[str, Tensor]:
         else one
         for name, one in network.state_dict().items()
     }
+
+
+class Sized(nn.Module):
+    """A network that stores its constructor's arguments, so that its tensors alone rebuild it."""
+
+    def __init__(self, *sizes: int) -> None:
+        super().__init__()
+        self.register_buffer("sizes", torch.tensor(sizes))
+
+    def tensors(self) -> dict[str, Tensor]:
+        return halved(self)
+
+    @classmethod
+    def from_tensors(cls, saved: Mapping[str, Tensor]) -> Self:
+        network = cls(*saved["sizes"].tolist())
+        network.load_state_dict(saved)
+        return network
 
 
 class Reader(nn.Module):

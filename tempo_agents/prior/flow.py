@@ -1,13 +1,12 @@
 """An action prior that draws whole plans by flow matching, and the search that chooses among them."""
 
-from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from tempo_agents.networks import BATCH, Flow, Reader, descend, halved, normal_like, seeded
+from tempo_agents.networks import BATCH, Flow, Reader, Sized, descend, normal_like, seeded
 from tempo_agents.planning.cem import draw_noise
 from tempo_agents.planning.problem import Problem
 from tempo_agents.prior.hindsight import Hindsight
@@ -20,17 +19,16 @@ FRESH_SHARE = 0.5  # of the examples have no history, or the prior would just go
 ALONE, RANKED = 0.5, 1.0  # the spread of the noise that plans are drawn from
 
 
-class FlowPrior(nn.Module):
+class FlowPrior(Sized):
     """Goal-conditioned behaviour cloning of the next few standardised action blocks.
 
     It reads the whole of the present latent, keypoints included, and the core of its target.
     """
 
     def __init__(self, latent_dim: int, core: int, block_width: int) -> None:
-        super().__init__()
+        super().__init__(latent_dim, core, block_width)
         self.read = Reader(latent_dim, core)
         self.flow = Flow(self.read.width + block_width, PLAN_BLOCKS * block_width)
-        self.register_buffer("sizes", torch.tensor([latent_dim, core, block_width]))
 
     def forward(self, here: Tensor, before: Tensor, last: Tensor, target: Tensor, noise: Tensor) -> Tensor:
         """`(B, S, H, A)` plans, for `(B, D)` latents, the standardised last block, and noise for each."""
@@ -41,15 +39,6 @@ class FlowPrior(nn.Module):
     @property
     def network(self) -> Self:
         return self
-
-    def tensors(self) -> dict[str, Tensor]:
-        return halved(self)
-
-    @classmethod
-    def from_tensors(cls, saved: Mapping[str, Tensor]) -> Self:
-        prior = cls(*saved["sizes"].tolist())
-        prior.load_state_dict(saved)
-        return prior
 
     @classmethod
     def fit(cls, recorded: Hindsight, core: int, steps: int, seed: int, device: torch.device) -> Self:

@@ -1,14 +1,13 @@
 """Subgoals that a generative model proposes, and the agent's cost chooses among."""
 
 import copy
-from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from tempo_agents.networks import BATCH, Flow, Reader, descend, halved, normal_like, seeded
+from tempo_agents.networks import BATCH, Flow, Reader, Sized, descend, normal_like, seeded
 from tempo_agents.planning.costs import Cost
 from tempo_agents.prior.flow import FAR_TARGET, FRESH_SHARE, LATENT_NOISE
 from tempo_agents.prior.hindsight import Hindsight
@@ -17,14 +16,13 @@ AHEAD, EULER_STEPS = 5, 6  # blocks from the present to a subgoal, and steps of 
 STRANGERS = 0.1  # the share of goals from other episodes, so that an unfamiliar goal gets varied proposals
 
 
-class Proposer(nn.Module):
+class Proposer(Sized):
     """Flow matching of how the latent's core changes in the next few blocks, on the way to a goal."""
 
     def __init__(self, latent_dim: int, core: int) -> None:
-        super().__init__()
+        super().__init__(latent_dim, core)
         self.read = Reader(latent_dim, core)
         self.flow = Flow(self.read.width, core)
-        self.register_buffer("sizes", torch.tensor([latent_dim, core]))
 
     def forward(self, here: Tensor, before: Tensor, goal: Tensor, noise: Tensor) -> Tensor:
         """`(S, D)` subgoals, for `(D,)` latents and `(S, core)` noise. Past the core they are the goal."""
@@ -35,15 +33,6 @@ class Proposer(nn.Module):
         return torch.cat(
             [here[:core] + changes * self.read.spread[:core], goal[core:].expand(len(noise), -1)], 1
         )
-
-    def tensors(self) -> dict[str, Tensor]:
-        return halved(self)
-
-    @classmethod
-    def from_tensors(cls, saved: Mapping[str, Tensor]) -> Self:
-        proposer = cls(*saved["sizes"].tolist())
-        proposer.load_state_dict(saved)
-        return proposer
 
     @classmethod
     def fit(cls, recorded: Hindsight, core: int, steps: int, seed: int, device: torch.device) -> Self:
