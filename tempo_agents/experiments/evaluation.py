@@ -72,8 +72,8 @@ def evaluate(
 
     Example:
         >>> results = evaluate({"best": TempoAgent.from_pretrained("best/tworoom")}, "tworoom", windows=2)
-        >>> [row["arm"] for row in results.rows()]
-        ['do-nothing', 'random', 'best']
+        >>> print(*(row["arm"] for row in results.rows()))
+        do-nothing random best
 
     Args:
         env_id: An ID, or a name such as `tworoom-crossroom`.
