@@ -16,6 +16,7 @@ from tempo_agents.parts import Parts, Radii
 from tempo_agents.planning import Cost, Settings, TempoCost
 from tempo_agents.planning.episode import EpisodeMemory, Examples, Steps
 from tempo_agents.planning.planner import Planner
+from tempo_agents.planning.staying import NEAR, Staying, path_cost
 from tempo_agents.stages import Stages
 from tempo_agents.subgoals import Subgoal
 from tempo_agents.world_models.protocol import FrozenModel
@@ -39,6 +40,9 @@ class Decider:
         self.planner = Planner(model, parts.actions, settings)
         papers = TempoCost(parts.metric, settings.weight, settings.running_weight, settings.action_weight)
         self.cost: Cost = papers if settings.cost is None else self._users_cost
+        if settings.stay and parts.hold is None:
+            raise InputError("stay=True needs an agent that knows how to hold still. Make it with --hold.")
+        self.staying = Staying(self.axes, parts.hold == "repeat")
 
     def begin(
         self, frames: Sequence[np.ndarray], goals: Sequence[Steps], record: bool = False
@@ -94,12 +98,25 @@ class Decider:
 
     def decide(self, episodes: Sequence[EpisodeMemory]) -> list[np.ndarray]:
         """Aim and plan. Gives each episode's `(steps, A)` actions to execute before it decides again."""
-        scripts = [self.aim(episode) for episode in episodes]
-        plans = iter(
-            self.plan([one for one, script in zip(episodes, scripts, strict=True) if script is None])
-        )
+        actions = {episode: self.aim(episode) for episode in episodes}
+        for episode in (arrived := list(filter(self.stays, episodes))):
+            episode.target = episode.goal_latent
+        actions.update(zip(arrived, self.planner.plan(self.staying, path_cost, arrived), strict=True))
+        planning = [episode for episode in episodes if actions[episode] is None]
         steps = getattr(self.stages.search, "execute", self.settings.execute) * self.block
-        return [next(plans)[:steps] if script is None else script for script in scripts]
+        actions.update(zip(planning, (plan[:steps] for plan in self.plan(planning)), strict=True))
+        return [one for episode in episodes if (one := actions[episode]) is not None]
+
+    def stays(self, episode: EpisodeMemory) -> bool:
+        """Whether it is so near the end of its goal that any plan under way should give way to staying."""
+        if not self.settings.stay or episode.passed + 1 < len(episode.goal):
+            return False
+        if self.parts.hold == "repeat" and not episode.step:  # it has no last action yet
+            return False
+        return bool(self.within_staying(episode.context[-1], episode.goal_latent))
+
+    def within_staying(self, here: Tensor, goal: Tensor) -> Tensor:
+        return (here - goal).norm() < NEAR * self.radii.latent
 
     def first_plans(
         self, frames: Sequence[np.ndarray], goals: Sequence[Steps], record: bool = False

@@ -35,6 +35,9 @@ class Episodes:
         due = [env for env, one in enumerate(episodes) if not one.over and one.step % decider.block == 0]
         moved = [env for env in due if episodes[env].step]
         decider.observe([episodes[env] for env in moved], [frames[env] for env in moved])
+        for env in moved:
+            if decider.stays(episodes[env]):
+                episodes[env].queue.clear()
         for env in due if learning.training else ():
             learning.record(episodes[env], frames[env])
         for env in np.flatnonzero(done).tolist():

@@ -17,10 +17,9 @@ from tempo_agents.planning.episode import Steps
 from tempo_datasets.errors import InputError
 from tempo_datasets.fingerprint import shows_another_scene
 from tempo_datasets.formats.pictures import decoded
-from tempo_datasets.frames import as_frames, resize
+from tempo_datasets.frames import as_frames, resize, same_aspect
 from tempo_datasets.sensors import as_values
 
-ASPECT_SLACK = 1.05
 RANGE_SLACK = 0.05  # of a vector's widest range, for the noise on a value that never moved
 KEPT_FILES, SAVED_SIDE = 4, 256
 OTHER_SCENE = (
@@ -192,7 +191,7 @@ def _require_range(name: str, values: np.ndarray, span: Sequence[Sequence[float]
 
 
 def _check_aspect(name: str, shape: tuple[int, ...], trained: list[int]) -> None:
-    if not 1 / ASPECT_SLACK < shape[-2] / shape[-3] * trained[0] / trained[1] < ASPECT_SLACK:
+    if not same_aspect(shape[-3:], trained):
         warnings.warn(
             f"{name} is {shape[-3]} x {shape[-2]} px, another aspect than the {trained[0]} x {trained[1]} of "
             "the training frames. Every frame is squeezed to a square, so a crop or padding moves what the "

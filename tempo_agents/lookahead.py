@@ -51,7 +51,8 @@ class Lookahead:
         if start.executed:
             episode.took(start.executed)
             self._decider.observe([episode], [start.frame])
-        return None if start.has_next and episode.passed == passed else self._plan()
+        goes_on = start.has_next and episode.passed == passed and not self._decider.stays(episode)
+        return None if goes_on else self._plan()
 
     def _plan(self) -> Plan:
         decider, episode = self._decider, self._episode

@@ -82,6 +82,7 @@ class Parts:
     hold: str | None = None  # one of HOLDS, where that is known
     radii: Radii | None = None  # from held-out episodes, where there were any
     goal: Steps | None = None
+    held_out: tuple[int, ...] = ()  # the marks of episodes that it has never learned from
 
     @property
     def fence(self) -> tuple[np.ndarray, np.ndarray] | None:

@@ -24,9 +24,11 @@ from tempo_agents.making.recipes import whole_task_recipe
 from tempo_agents.making.trial import ARMS
 from tempo_agents.metric import Track
 from tempo_agents.metric.bootstrapped import Bootstrapped
+from tempo_agents.metric.own_goal import OwnGoal
 from tempo_agents.networks import seeded
-from tempo_agents.parts import Parts, Position, Sensing
+from tempo_agents.parts import Parts, Position, Radii, Sensing
 from tempo_agents.planning import Settings
+from tempo_agents.planning.staying import NEAR, Staying
 from tempo_agents.prior.flow import FlowPrior
 from tempo_agents.subgoals.proposed import Proposer
 from tempo_agents.world_models.compact import CompactConfig, CompactWorldModel
@@ -34,7 +36,7 @@ from tempo_datasets.actions import ActionStats
 from tempo_datasets.frames import resize
 from tempo_datasets.sensors import Sensors
 
-from helpers import ROOT
+from helpers import ROOT, interrupt_call
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*another aspect")
 SPAN, CORE, BLOCK = [[-4.0, -4.0], [4.0, 4.0]], 4, 2
@@ -114,16 +116,22 @@ def slow(*values, id):
     [
         slow(TILED, CONTINUOUS, RANKED, id="ranked"),
         slow(CAMERA, CONTINUOUS, {**PRIOR, "execute": 2}, id="prior"),
+        slow(TARGETS, CONTINUOUS, {**RANKED_TO_GOAL, "execute": 2, "stay": True}, id="own goal, staying"),
         slow(CAMERA, DISCRETE, RANKED_TO_GOAL, id="discrete prior"),
         slow(TARGETS, CONTINUOUS, {**SMALL_BLIND, "execute": 2}, id="icem"),
         slow(CAMERA, DISCRETE, {**SMALL_BLIND, "execute": 3}, id="discrete search"),
     ],
 )
-def test_with_the_same_noise_it_gives_the_agents_actions(sensing, actions, settings):
+def test_with_the_same_noise_it_gives_the_agents_actions(sensing, actions, settings, monkeypatch):
     agent, rng = untrained(sensing, actions, **settings), np.random.default_rng(1)
     seen = (lambda obs: obs["pixels"]) if sensing is CAMERA else (lambda obs: obs)
     if not actions.discrete:
         agent.goal = AnyOf([seen(observation(rng, sensing)) for _ in range(3)])
+    if agent.settings.stay:
+        with seeded(0):
+            agent.metric.own_goal = OwnGoal(examples := agent.decider.encode_goals(agent.parts.goal)[0])
+        agent.decider.radii = Radii(torch.pdist(examples).mean().item() * 0.7 / NEAR)
+        stayed = interrupt_call(monkeypatch, Staying, "__call__", 0)
     session = onnxruntime.InferenceSession(exported(agent.decider).SerializeToString())
     about = json.loads(session.get_modelmeta().custom_metadata_map["tempo"])
     for count in (0, 1, 4)[actions.discrete :]:
@@ -139,6 +147,8 @@ def test_with_the_same_noise_it_gives_the_agents_actions(sensing, actions, setti
             ours.append(action)
         assert np.ptp(theirs) > 0.1
         np.testing.assert_allclose(np.array(ours), np.array(theirs), atol=2e-3, strict=True)
+    if agent.settings.stay:
+        assert 4 < len(stayed) < 18
     if actions.discrete:
         with pytest.raises(Exception, match="no goal of its own"):
             session.run(None, {**sensors, "goal": goal[:0], "memory": memory[:0], "noise": noise})

@@ -34,8 +34,8 @@ FOLDER = Path(__file__).parent.parent / "docs/results/grid"
 TASKS = (*(name.split("/")[1] for name in BEST if name.replace("best", "lewm") in NAMES), "tworoom-crossroom")
 WITH_EVERY_SHIFT = ("tworoom", "pusht", "reacher", "pointmazelarge", "cube")
 ARMS: dict[str, tuple[str, dict[str, Any]]] = {
-    "best": ("best", {}),
-    "adapt": ("best", {"adapt": True}),
+    "best": ("best", {"stay": False}),
+    "adapt": ("best", {"stay": False, "adapt": True}),
     "TEMPO": ("lewm", {"preset": "fast"}),
 }
 CLEAN, AT_ONCE, ADAPT_ROUNDS = "clean", 25, 2

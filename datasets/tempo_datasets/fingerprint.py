@@ -13,9 +13,10 @@ SLACK = 4  # of 255, beyond the training frames' own worst; MuJoCo's versions sh
 
 
 def sample_frames(data: Dataset, side: int) -> np.ndarray:
-    """A few evenly spaced frames from each of the first train episodes, resized."""
+    """A few evenly spaced frames from each of some evenly spaced train episodes, resized."""
+    train = data.indices("train")
     with data.reading() as read:
-        spans = {one: int(data.lengths[one]) for one in data.indices("train")[:EPISODES].tolist()}
+        spans = {one: int(data.lengths[one]) for one in train[:: -(-len(train) // EPISODES)].tolist()}
         return np.concatenate(
             [
                 resize(read(PIXELS, one, slice(0, rows, -(-rows // FRAMES_EACH))), side)

@@ -1,11 +1,14 @@
 """What counts as a frame, and the one way that frames are resized."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
 import numpy as np
 
 from tempo_datasets.errors import InputError
+
+ASPECT_SLACK = 1.05
 
 
 def as_frames(value: Any, name: str) -> np.ndarray:
@@ -37,3 +40,8 @@ def resize(frames: np.ndarray, size: int) -> np.ndarray:
     flat = np.ascontiguousarray(frames).reshape(-1, *frames.shape[-3:])
     resized = [cv2.resize(frame, (size, size), interpolation=cv2.INTER_AREA) for frame in flat]
     return np.stack(resized).reshape(*frames.shape[:-3], size, size, 3)
+
+
+def same_aspect(shape: Sequence[int], other: Sequence[int]) -> bool:
+    """For two shapes that begin with a height and a width."""
+    return 1 / ASPECT_SLACK < shape[1] / shape[0] * other[0] / other[1] < ASPECT_SLACK

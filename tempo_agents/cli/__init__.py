@@ -29,7 +29,7 @@ COMMANDS = {
     "train": "train a world model: compact, full-size, or on a frozen encoder's patch tokens",
     "fit": "fit the temporal distance and the action prior to a world model, which makes an agent",
     "distil": "give an agent an encoder that holds up under blur and changes of colour",
-    "make": "an agent from nothing: from your recordings, from your env, or a shipped one again",
+    "make": "an agent: from your recordings, your env, an earlier agent or practice, or a shipped one again",
     "evaluate": "run the floors, the flat planner, TEMPO and your arms on identical windows",
     "score": "score an agent on held-out recordings, with no simulator",
     "export": "write an agent as one ONNX file, which runs on a robot with no torch",

@@ -82,7 +82,7 @@ class Command:
     adapt_rounds: int = 2
     """The rounds of 50 train windows that --adapt learns from."""
     hold: bool = False
-    """Play on to the budget after a success, and also report success at the end."""
+    """Play on after a success, and report success at the end: for --best, with and without stay."""
     explain: bool = False
     """Sort each failure by its cause, and show imagined frames and costs in the report."""
     skip: tuple[Literal["flat", "TEMPO", "clamp", "saved"], ...] = ()
@@ -186,7 +186,8 @@ class Command:
         require_choice("agent for --best", name := f"best/{task_name(self.task)}", BEST)
         best = TempoAgent.from_pretrained(name, device=self.hardware.device, seed=self.planner.seed)
         adapting = {"best + adapt (ours)": best.with_settings(adapt=True)} if self.adapt else {}
-        return {"best (ours)": best, **adapting}
+        passing = {"best, not staying (ours)": best.with_settings(stay=False)} if self.hold else {}
+        return {"best (ours)": best, **adapting, **(passing if best.settings.stay else {})}
 
     def _saved(self, model: str) -> TempoAgent:
         require_choice("protocol", self.protocol, ["tempo", "lewm", "lewm-released"])

@@ -11,7 +11,9 @@ def flags_of(command: Any) -> dict[str, Any]:
     hints, found = get_type_hints(command), dict[str, Any]()
     for one in fields(command):
         kind = hints[one.name]
-        found |= flags_of(kind) if is_dataclass(kind) else {f"--{one.name.replace('_', '-')}": kind}
+        found |= (
+            flags_of(kind) if is_dataclass(kind) else {f"--{one.name.rstrip('_').replace('_', '-')}": kind}
+        )
     return found
 
 

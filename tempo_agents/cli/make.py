@@ -1,5 +1,6 @@
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
 import tyro
 
@@ -7,6 +8,7 @@ from tempo_agents.cli.common import RUNS, Hardware, seed_suffix, task_name
 from tempo_agents.experiments.reporting.pages import PAGE
 from tempo_agents.inputs import read_image
 from tempo_agents.making.pipeline import Making
+from tempo_agents.making.practice import FEWEST_EPISODES, MOST_EPISODES
 from tempo_agents.making.recipes import RECIPES
 from tempo_agents.parts import HOLDS
 from tempo_datasets import InputError
@@ -17,7 +19,7 @@ from tempo_envs.registry import resolve
 
 @dataclass(frozen=True)
 class Command:
-    """Make an agent from nothing: from your recordings, from your env, or a shipped one again.
+    """Make an agent: from your recordings, from your env, from an earlier agent, or a shipped one again.
 
     For your own, the settings are chosen from the data. The folder also gets a verdict and a report.
     A stopped run resumes.
@@ -25,10 +27,14 @@ class Command:
 
     name: tyro.conf.Positional[str | None] = None
     """A shipped agent, such as lewm/pusht, lewm-idm/cube or best/cube."""
-    dataset: str | None = None
-    """Your recordings, in any format. With a name, they take the place of the episodes that it records."""
+    dataset: tuple[str, ...] = ()
+    """Your recordings: one data set or several, in any format. With a name, they replace its episodes."""
     task: str | None = None
     """Your env, as package:Env-v0. Without --dataset, its episodes are recorded first."""
+    from_: Annotated[str | None, tyro.conf.arg(name="from")] = None
+    """An agent's name or folder to go on from. It is not changed."""
+    practise: int | None = None
+    """The episodes that the agent then plays in its env, to learn from with no reward."""
     cameras: tuple[str, ...] = ()
     """The data set's cameras that the agent sees. A goal may be an image of the first alone."""
     proprio: tuple[str, ...] = ()
@@ -40,7 +46,7 @@ class Command:
     goal: tuple[Path, ...] = ()
     """Pictures of the finished state, which the agent is saved with."""
     minutes: float = 30
-    """About the longest that making your own agent may take."""
+    """About the longest that making your own agent may take, apart from practice."""
     seed: int = 0
     """Seeds the training and the search, and for your own agent the episodes too."""
     out: Path | None = None
@@ -56,32 +62,66 @@ class Command:
             require_choice("hold", self.hold, HOLDS)
         for path in self.goal:  # now, and not after the training
             read_image(path)
-        if self.name:
-            require_choice("model", self.name, RECIPES)
-            if self.task or self.minutes != Command.minutes:
+        if self.practise:
+            require_between(FEWEST_EPISODES, MOST_EPISODES, practise=self.practise)
+        if self.task and ((scenario := resolve(self.task)).variant or (scenario.shift and not self.practise)):
+            raise InputError(f"An agent is made on the plain task, so set --task {task_name(self.task)}.")
+        name = self._default_name()
+        out = self.out or RUNS / name
+        for source in (
+            *(one.partition("#")[0] for one in self.dataset),
+            *[self.from_ or ""] * bool(self.from_),
+        ):
+            if Path(source).exists() and Path(source).resolve().is_relative_to(out.resolve()):
                 raise InputError(
-                    f"The recipe of {self.name} sets its task and its length. Leave out those flags."
+                    f"Writing {out} would replace {source}, which it is made from. Give another --out."
                 )
-            name = self.name.replace("/", "-") + seed_suffix(self.seed)
-        elif self.dataset or self.task:
-            if self.task and ((scenario := resolve(self.task)).variant or scenario.shift):
-                raise InputError(f"An agent is made on the plain task, so set --task {task_name(self.task)}.")
-            name = Path(self.dataset.partition("#")[0]).stem if self.dataset else task_name(str(self.task))
-            name += "-agent"
-        else:
-            raise InputError("Give a shipped agent's name, --dataset or --task.")
         self.hardware.limit_threads()
-        out, source = self.out or RUNS / name, (self.name, self._dataset(), self.task)
         making = Making(
-            out, command, *source, self.minutes, self.seed, self.hardware.device, self.goal, self.hold, RUNS
+            out,
+            command,
+            self.name,
+            self._datasets(),
+            self.task,
+            self.from_,
+            self.practise,
+            self.minutes,
+            self.seed,
+            self.hardware.device,
+            self.goal,
+            self.hold,
+            RUNS,
         )
         print(making.run(self.overwrite), end="\n\n")
         print(f'Wrote {out}. Open {out / PAGE}, and load it with TempoAgent.from_pretrained("{out}").')
 
-    def _dataset(self) -> str | None:
+    def _default_name(self) -> str:
+        if self.name:
+            require_choice("model", self.name, RECIPES)
+            if self.task or self.from_ or self.minutes != Command.minutes:
+                raise InputError(
+                    f"The recipe of {self.name} sets its task and its length. Leave out those and --from."
+                )
+            return self.name.replace("/", "-") + seed_suffix(self.seed)
+        if self.from_:
+            if not (self.dataset or self.task or self.practise):
+                raise InputError(
+                    "--from needs something to learn from. Give --dataset, --task or --practise."
+                )
+            earlier = (
+                self.from_.replace("/", "-") if self.from_ in RECIPES else Path(self.from_).resolve().name
+            )
+            return earlier + ("-practised" if self.practise else "-more")
+        if self.dataset:
+            return Path(self.dataset[0].partition("#")[0]).stem + "-agent"
+        if self.task:
+            return task_name(self.task) + "-agent"
+        raise InputError("Give a shipped agent's name, --dataset or --task.")
+
+    def _datasets(self) -> list[str]:
         columns = [*self.cameras[1:], *self.proprio, *[f"{MINUS}{self.targets_of}"] * bool(self.targets_of)]
         if not (columns or self.cameras):
-            return self.dataset
-        if not self.dataset or self.task or "#" in self.dataset:
+            return list(self.dataset)
+        if not self.dataset or self.task or any("#" in one for one in self.dataset):
             raise InputError("--cameras, --proprio and --targets-of take --dataset, with no # and no --task.")
-        return f"{self.dataset}#{','.join([*(self.cameras[:1] or ['']), *columns])}"
+        return [f"{one}#{','.join([*(self.cameras[:1] or ['']), *columns])}" for one in self.dataset]

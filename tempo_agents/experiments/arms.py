@@ -41,12 +41,12 @@ def options_of(agent: TempoAgent) -> list[str]:
     stages = {stage: chosen.get(stage, PAPERS[stage]) for stage in ("subgoals", "encoder", "search")}
     switch = {choice: name for name, choice in SWITCHES.items()}
     ours = [one for one in stages.items() if one[1] not in (*PAPERS.values(), *PRESETS.values())]
-    return [switch.get(one, one[0]) for one in ours] + ["clamp"] * bool(chosen["clamp"])
+    return [switch.get(one, one[0]) for one in ours] + [one for one in ("clamp", "stay") if chosen[one]]
 
 
 def plain_options(agent: TempoAgent) -> dict[str, Any]:
     """The settings that turn those off."""
-    return {name: False if name in SWITCHES else None for name in options_of(agent)}
+    return {name: False if name in (*SWITCHES, "stay") else None for name in options_of(agent)}
 
 
 def saved_arm(saved: TempoAgent, others: Mapping[str, Agent]) -> dict[str, Agent]:

@@ -91,6 +91,10 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
         )
     elif not (data and "published" in data):
         yield "Data: the user's own episodes; the paper trains on released data sets."
+    for practice in history.get("practice", ()):
+        yield f"Practice: {arm['model']} also learned from {practice['episodes']:,} episodes of its own."
+    if "from" in history:
+        yield f"Training: it went on from {history['from']}."
     online = history.get("online_episodes")
     ran = f"{online} episodes with equation 5's planner, giving half of the pairs" if online else "none"
     yield f"Online rounds: {ran}; the paper has {ROUNDS * ROUND_EPISODES} episodes with an exploratory one."
@@ -103,6 +107,8 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
             yield f"Planner: {stage}={choice}."
     if ours.get("clamp") and ours.pop("clamp"):
         yield f"Arm {arm_name}: its model sees candidates clamped to the action bounds. That is ours."
+    if ours.pop("stay", False):
+        yield f"Arm {arm_name}: near its goal it holds still, or makes small moves. That is ours."
     for name in ("rollouts", "refinements", "proposals", "clamp"):
         if (value := ours.pop(name, None)) is not None and value != getattr(Settings, name):
             yield f"Arm {arm_name}: {name}={value}."

@@ -21,7 +21,7 @@ def overlaps(arms: Mapping[str, Any], condition: Condition) -> dict[str, str]:
 
 def _overlap(history: Mapping[str, Any], condition: Condition) -> str:
     train, fit = history.get("train", {}), history.get("fit", {})
-    same = [one.get("data", {}).get("sha256") == condition.settings["dataset_sha256"] for one in (train, fit)]
+    same = [condition.settings["dataset_sha256"] in _hashes(one.get("data", {})) for one in (train, fit)]
     if (any(same) and condition.settings["split"] == "train") or (same[1] and not fit.get("held_out", True)):
         return "yes"
     if "published" in train:  # their training held out none of our evaluation episodes
@@ -29,3 +29,7 @@ def _overlap(history: Mapping[str, Any], condition: Condition) -> str:
     if "data" not in train:
         return "unknown"
     return "no" if same[0] else "other data"
+
+
+def _hashes(data: Mapping[str, Any]) -> list[str | None]:
+    return [one.get("sha256") for one in data.get("parts", [data])]

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from tempo_agents.agent import TempoAgent
-from tempo_agents.inputs import ASPECT_SLACK
 from tempo_datasets import Dataset, InputError
 from tempo_datasets.dataset import PIXELS
 from tempo_datasets.fingerprint import shows_another_scene
+from tempo_datasets.frames import same_aspect
+from tempo_datasets.joined import seen_by
 from tempo_datasets.sensors import Sensors
 from tempo_datasets.views import MINUS, Tiled
 
 MOST_OUTSIDE = 0.1  # the share of a value's rows that may lie beyond the range that the agent can see
 
 
-def as_trained(agent: TempoAgent, data: Dataset) -> Dataset:
+def as_trained(agent: TempoAgent, data: Dataset, same_scene: bool = True) -> Dataset:
     """With proprioception on the agent's scale. Data of other sensors is refused."""
     sensing = agent.parts.sensors
     camera = data.record.get("camera") or data.sources.get(PIXELS) or PIXELS
@@ -25,10 +26,12 @@ def as_trained(agent: TempoAgent, data: Dataset) -> Dataset:
     wanted = _columns(fitted, sensing.camera or camera, sensing.position.name if sensing.position else None)
     if _columns(data.record, camera, data.record.get("targets_of")) != wanted:
         raise InputError(f"The agent was trained on other columns. Give --dataset 'PATH#{wanted}'.")
+    if sensing.tiles and not isinstance(data, Tiled):
+        return seen_by(data, sensing.tiles)
     if not isinstance(data, Tiled):
         for seen in sensing.scenery if data.frame_shape else ():
             _require_aspect(f"A frame of {data.name}", data.frame_shape, seen["shape"])
-            if "camera" in data.record and not sensing.camera:  # the names cannot tell
+            if same_scene and "camera" in data.record and not sensing.camera:  # the names cannot tell
                 with data.reading() as read:
                     (frame,) = read(PIXELS, 0, slice(0, 1))
                 if shows_another_scene(seen, frame):
@@ -50,7 +53,7 @@ def _columns(record: Mapping[str, Any], camera: str, position: str | None) -> st
 
 
 def _require_aspect(name: str, shape: Sequence[int], trained: Sequence[int]) -> None:
-    if not 1 / ASPECT_SLACK < shape[1] / shape[0] * trained[0] / trained[1] < ASPECT_SLACK:
+    if not same_aspect(shape, trained):
         raise InputError(
             f"{name} is {shape[0]} x {shape[1]} px, another aspect than the {trained[0]} x {trained[1]} that "
             "the agent was trained on. Give data from the same camera."

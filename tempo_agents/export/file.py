@@ -78,7 +78,6 @@ def require_exportable(decider: Decider) -> None:
         "it adapts its encoder as it runs": settings.adapt,
         "it follows routes through recorded episodes": settings.route,
         "its action prior is a mixture": settings.needs_prior and not isinstance(parts.prior, FlowPrior),
-        "its subgoals come from its action prior": settings.subgoals == "learned",
         "it predicts in bfloat16": settings.bf16,
     }
     if found := [reason for reason, holds in reasons.items() if holds]:

@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 from tempo_agents.decision import Decider
 from tempo_agents.export.senses import model_frames
 from tempo_agents.metric.protocol import distance
+from tempo_agents.planning.staying import path_cost
 from tempo_agents.subgoals.proposed import ProposedSubgoals
 
 
@@ -87,7 +88,8 @@ class BlockStart(nn.Module):
         context = torch.where(begun > 0, torch.cat([context[1:], seen]), seen)
         blocks, here = torch.cat([blocks[1:], plan[:1]]), seen[0]
 
-        target = goals.index_select(0, distance(decider.parts.metric, here, goals).argmin(0, keepdim=True))[0]
+        nearest = distance(decider.parts.metric, here, goals).argmin(0, keepdim=True)
+        goal = target = goals.index_select(0, nearest)[0]
         if isinstance(subgoals := decider.stages.subgoals, ProposedSubgoals):
             target = subgoals.start(torch.default_generator, torch.where(begun > 0, before, here)).aim(
                 here, target
@@ -104,14 +106,25 @@ class BlockStart(nn.Module):
         problem = decider.planner.problem(decider.cost, [episode], 1, [])
         fresh = problem.feasible(decider.stages.search(problem))[0, : len(plan)]
 
-        due = left == 0
-        after = (
+        due = searched = left == 0
+        plan, left = (
             torch.where(due, fresh, torch.cat([plan[1:], plan[:1]])),
-            torch.where(due, len(plan), left) - 1,
+            torch.where(due, len(plan), left),
+        )
+        if decider.settings.stay:
+            episode.target, stays = goal, decider.within_staying(here, goal)
+            stays = stays & (begun > 0) if decider.parts.hold == "repeat" else stays
+            plan = torch.where(
+                stays, decider.staying(decider.planner.problem(path_cost, [episode], 1, []))[0], plan
+            )
+            left, due, searched = torch.where(stays, 1, left), due | stays, due & ~stays
+        after = (
+            plan,
+            left - 1,
             torch.ones(1),
             context,
             blocks,
             torch.where(due, here, before),
-            torch.where(due, memory["warm start"], warm),
+            torch.where(searched, memory["warm start"], warm),
         )
         return torch.cat([one.flatten() for one in after])

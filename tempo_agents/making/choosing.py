@@ -27,6 +27,7 @@ COLLECTING, ENCODER, HEADS, SCORING = 0.15, 0.42, 0.3, 0.1
 WANTED_FRAMES, TRIAL_SECONDS = 50_000, 3
 LEAST_STEPS, MOST_STEPS = 1000, 60_000
 FRAMES_AN_ENCODER_STEP = 3  # which is 32 passes over the data; more would learn it by heart
+GOING_ON = 0.3  # of a fresh agent's steps
 # Seconds, as multiples of the passes that are timed.
 ENCODER_STEP, HEADS_STEP = 1.6, 6.5
 
@@ -64,12 +65,12 @@ def choose_collection(task: Task, seconds: float, seed: int) -> Collection:
     return Collection(episodes, SIDE, BLOCK, quality, seed=seed)
 
 
-def choose(data: Dataset, deadline: float, device: torch.device) -> Choices:
-    """For a run that should end at that time of `time.monotonic`."""
+def choose(data: Dataset, deadline: float, device: torch.device, earlier: Recipe | None = None) -> Choices:
+    """For a run that ends at that time of `time.monotonic`, and may go on from an `earlier` training."""
     data.require(PIXELS, ACTION)
     fps = data.fps
     block = BLOCK * max(1, round((fps or 0) / STEPS_A_SECOND))
-    block = data.frame_stride * max(1, round(block / data.frame_stride))
+    block = earlier.action_block if earlier else data.frame_stride * max(1, round(block / data.frame_stride))
     lengths = (data.lengths[data.indices("train")] - 1) * data.frame_stride
     if len(data) < 10 or lengths.max() < 4 * block:
         raise InputError(
@@ -79,10 +80,14 @@ def choose(data: Dataset, deadline: float, device: torch.device) -> Choices:
     for _ in data.read(range(len(data))):  # so that the time to decode videos, once, is counted
         pass
     side = SIDE if "sensors" in data.record else min(SIDE, *data.frame_shape[:2])
-    recipe = whole_task_recipe(None, None, 1, 1, model_image_size=side, action_block=block).training
+    recipe = (
+        earlier or whole_task_recipe(None, None, 1, 1, model_image_size=side, action_block=block).training
+    )
+    side = recipe.model_image_size
     encoder, heads = _step_seconds(data, recipe, device)
     seconds, frames = deadline - time.monotonic(), int(data.lengths[data.indices("train")].sum())
     wanted = np.clip([frames / FRAMES_AN_ENCODER_STEP, frames], LEAST_STEPS, MOST_STEPS)
+    wanted *= GOING_ON if earlier else 1
     steps, head_steps = map(
         _rounded, np.minimum(wanted, [ENCODER * seconds / encoder, HEADS * seconds / heads])
     )
@@ -90,7 +95,8 @@ def choose(data: Dataset, deadline: float, device: torch.device) -> Choices:
     cut_short = steps < _rounded(wanted[0]) or head_steps < _rounded(wanted[1])
     reasons = [
         f"Frames of {side} px, and blocks of {block} steps" + (f" at {fps:g} Hz." if fps else "."),
-        f"Goals of {horizon * block} steps are near, for episodes of {np.median(lengths):g}.",
+        *[f"Goals of {horizon * block} steps are near, for episodes of {np.median(lengths):g}."]
+        * (not earlier),
         f"{steps:,} steps on the encoder, and {head_steps:,} each on the distance, the subgoals and the "
         f"prior, for {frames:,} frames." + " More --minutes would give more." * cut_short,
     ]

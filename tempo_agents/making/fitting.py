@@ -1,5 +1,6 @@
 """The one offline fit, from a world model and episodes to an agent's parts, its radii and its verdict."""
 
+import copy
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from tempo_agents.making.episodes import Encoded, Simulated, encode_some
+from tempo_agents.making.episodes import Encoded, Simulated, encode_some, episodes_of
 from tempo_agents.making.judging import judged, sensing_of, with_decoder
 from tempo_agents.making.schedule import Schedule
 from tempo_agents.metric import MetricSettings
@@ -27,6 +28,7 @@ from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets import Dataset, InputError
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.formats.arrays import Listed
+from tempo_datasets.joined import marks_of
 from tempo_envs.registry import BUILT_IN
 from tempo_envs.simulator import bounds_of
 
@@ -34,6 +36,7 @@ logger = logging.getLogger(__name__)
 
 OTHER_UNITS = 8  # the ratio of two spreads of actions past which they are unlikely to share units
 FULL_SIZE_FRAMES = 10_000  # what a laptop puts through the ViT in minutes
+MOST_MARKS = 2000  # held-out episodes that an agent knows again in any order
 
 
 def fit_parts(
@@ -47,6 +50,7 @@ def fit_parts(
     *,
     history: Mapping[str, Any] | None = None,
     other_data: Mapping[str, Dataset] | None = None,
+    start: Parts | None = None,
     work: Path | None = None,
     on_step: Callable[[int, float], None] | None = None,
 ) -> Parts:
@@ -55,6 +59,7 @@ def fit_parts(
     Args:
         history: The world model's own record, which the agent's goes on from.
         other_data: Episodes in place of those, for the `guide`, the `prior` or the `decoder`.
+        start: An earlier agent's parts, whose networks go on learning in copies.
         work: A folder in which a killed fit finds the parts that it had finished.
     """
     require_metric(metric)
@@ -72,7 +77,7 @@ def fit_parts(
         metric_settings or MetricSettings(),
     )
     fitted = fit_metric(
-        metric,
+        copy.deepcopy(start.metric) if start else metric,
         sizes,
         tracks,
         model,
@@ -87,10 +92,14 @@ def fit_parts(
     record["fit"] = {**asdict(schedule), **about("fit"), "held_out": not isinstance(episodes, Listed)}
     sensors = sensing_of(episodes, record.get("train", {}).get("data", {}))
     # Our own tasks' actions are all velocities, forces or offsets. Of anyone else's, nothing is guessed.
-    hold = "zero" if sensors.position or record["task"] in BUILT_IN else None
+    tasks = {one.get("task") or record["task"] for one in data.get("parts", [data])}
+    hold = "zero" if sensors.position or tasks <= BUILT_IN.keys() else None
     parts = Parts(
         model.model, fitted, actions, tracks, record, metric_settings=sizes, sensors=sensors, hold=hold
     )
+    if isinstance(episodes, Dataset) and episodes.action_dim:
+        marks = marks_of(episodes, episodes_of(episodes, "eval")[:MOST_MARKS])
+        parts = replace(parts, held_out=tuple(sorted({*marks, *(start.held_out if start else ())})))
 
     if not model.core:  # its keypoints would fill the file, and it has subgoals of its own
         guide = build_guide(encoded(sources["guide"]).tracks, block, fitted.displacement.item(), seed)
@@ -99,14 +108,21 @@ def fit_parts(
         shown, moves = encoded(sources["prior"])
         recorded = Hindsight.recorded(shown, [(one - actions.mean) / actions.std for one in moves], block)
         core, on = model.core or fitted.latent_dim, model.device
+    earlier: Any = start or parts
     if steps := schedule.prior_steps:
-        if model.core or schedule.subgoal_steps:
-            prior = _once(work, FlowPrior, partial(FlowPrior.fit, recorded, core, steps, seed, on))
+        if isinstance(earlier.prior, FlowPrior) or (
+            not earlier.prior and (model.core or schedule.subgoal_steps)
+        ):
+            prior = _once(
+                work, FlowPrior, partial(FlowPrior.fit, recorded, core, steps, seed, on, earlier.prior)
+            )
         else:
-            prior = _once(work, Prior, partial(fit_prior, recorded, steps, seed, on))
+            prior = _once(work, Prior, partial(fit_prior, recorded, steps, seed, on, earlier.prior))
         parts, record["prior"] = replace(parts, prior=prior), about("prior", steps=steps)
     if steps := schedule.subgoal_steps:
-        proposer = _once(work, Proposer, partial(Proposer.fit, recorded, core, steps, seed, on))
+        proposer = _once(
+            work, Proposer, partial(Proposer.fit, recorded, core, steps, seed, on, earlier.proposer)
+        )
         parts, record["subgoals"] = replace(parts, proposer=proposer), about("prior", steps=steps)
     if schedule.decoder_steps:
         parts = with_decoder(parts, model, sources["decoder"], schedule.decoder_steps, seed)

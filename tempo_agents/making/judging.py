@@ -56,6 +56,8 @@ def sensing_of(source: Dataset | Simulated, trained_on: Mapping[str, Any]) -> Se
 
 
 def _position(data: Dataset, name: str) -> Position:
+    if "position" in data.record:  # an agent's own episodes, which are stored as offsets
+        return Position(**data.record["position"])
     train = data.indices("train")
     moves = np.concatenate([np.diff(one.astype(float), axis=0) for one in data.column(name, train)])
     offsets = data.actions(train).astype(float)

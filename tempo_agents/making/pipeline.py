@@ -1,4 +1,4 @@
-"""From nothing to an agent, a verdict and a report: record, train, fit, distil, judge."""
+"""From nothing to an agent, a verdict and a report: record, train, fit, distil, practise, judge."""
 
 import logging
 import shutil
@@ -11,12 +11,14 @@ from typing import Any
 from tempo_agents.agent import TempoAgent
 from tempo_agents.devices import pick_device
 from tempo_agents.experiments import inspection
+from tempo_agents.experiments.arms import describe_arm
 from tempo_agents.experiments.offline import SCORE
 from tempo_agents.experiments.reporting.pages import PAGE, Block, write_page
 from tempo_agents.experiments.results import RESULT_FOLDER
 from tempo_agents.experiments.tables import format_table
 from tempo_agents.goals import AnyOf
 from tempo_agents.inputs import Seen
+from tempo_agents.making import going_on, practice
 from tempo_agents.making.choosing import SCORING, SIDE, Choices, choose, choose_collection
 from tempo_agents.making.distil import distil_agent
 from tempo_agents.making.loading import load_parts
@@ -36,20 +38,25 @@ from tempo_datasets.files import (
     atomic,
     copy_folder,
     digest,
+    file_digest,
     require_free,
     resumable,
 )
+from tempo_datasets.joined import joined
+from tempo_envs.batch import EnvBatch
 from tempo_envs.collection import Collection, collect
-from tempo_envs.registry import resolve
+from tempo_envs.registry import BUILT_IN, resolve
 from tempo_envs.task_data import open_for, task_of
 
 logger = logging.getLogger(__name__)
 
 GOAL_EXAMPLES = 20
-SHEET, EPISODES = "frames.png", "episodes.h5"
+SHEET, EPISODES, PRACTICE = "frames.png", "episodes.h5", "practice.h5"
 _RESULT_FILES = [f"{RESULT}/{one}" for one in (SCORE, RESULT_FOLDER.record, *RESULT_FOLDER.beside)]
 MADE_FOLDER = FolderKind(
-    MODEL_FOLDER.record, MODEL_FOLDER.format, (*MODEL_FOLDER.beside, PAGE, SHEET, EPISODES, *_RESULT_FILES)
+    MODEL_FOLDER.record,
+    MODEL_FOLDER.format,
+    (*MODEL_FOLDER.beside, PAGE, SHEET, EPISODES, PRACTICE, *_RESULT_FILES),
 )
 
 
@@ -60,8 +67,10 @@ class Making:
     out: Path
     command: str
     name: str | None = None
-    dataset: str | None = None
-    task: str | None = None
+    datasets: Sequence[str] = ()
+    task: str | None = None  # with any shift that it is practised under
+    start: str | None = None  # the agent to go on from
+    practise: int | None = None
     minutes: float = 30
     seed: int = 0
     device: str = "auto"
@@ -73,43 +82,79 @@ class Making:
         """Write the agent's folder, and return its score in words. The same call resumes a killed one."""
         require_free(self.out, overwrite, MADE_FOLDER)
         deadline, named = time.monotonic() + 60 * self.minutes, RECIPES.get(self.name or "")
-        given = open_dataset(self.dataset) if self.dataset else None
-        task = named.task if named else self.task or (given and task_of(given, None)) or None
-        job = [
-            self.name,
-            given and given.sha256,
-            task,
-            task and resolve(task).task.source,
-            self.minutes,
-            self.seed,
-        ]
-        with resumable(self.out, {"job": job}) as work:
-            data = open_for(given, task, SIDE) if given else self._recorded(named, str(task), work)
-            logger.info("\n".join(about := inspection.describe(data, task)))
-            recipe, reasons = (named, []) if named else self._chosen(data, task, deadline, work)
-            agent = self._trained(recipe, data, work)
+        start = going_on.agent_at(self.start, self.device) if self.start else None
+        practised = (named.practice if named else 0) if self.practise is None else self.practise
+        task, given = opened(self.datasets, named.task if named else self.task and self._plain_task(), start)
+        if practised and not task:
+            raise InputError(
+                "--practise needs an env to play in, so give --task. On a robot, record what the Controller "
+                "does, and give that to --from as a --dataset."
+            )
+        job = {
+            "recipe": [self.name, practised, self.minutes, self.seed, self.hold],
+            "data": given and given.sha256,
+            "task": [task, self.task, task and resolve(task).task.source],
+            "start": start and describe_arm(start),
+            "goal": [file_digest(one) for one in self.goal],
+        }
+        with resumable(self.out, job) as work:
+            if start and practised and not given:
+                agent, reasons = self._told(start), list[str]()
+            else:
+                data = given or self._recorded(named, str(task), work)
+                logger.info("\n".join(inspection.describe(data, task)))
+                recipe, reasons = (named, []) if named else self._chosen(data, task, start, deadline, work)
+                agent = self._trained(recipe, data, start, work)
+            if practised:
+                agent = self._practised(agent, str(task), practised, work)
+                data = data if given or not start else open_dataset(work / PRACTICE)
             trial = Trial(task, data, bool(given), SCORING * 60 * self.minutes, self.command, work)
-            agent, blocks = trial.of(agent, choose=not named)
-            found = agent.provenance["verdict"]
-            problems = verdict.problems(found) + [
-                f"This agent does not beat its floor on {one}. See docs/troubleshooting.md."
-                for one in agent.provenance.get("at_the_floor", ())
-            ]
-            with atomic(self.out, overwrite=overwrite, folder=MADE_FOLDER, work=work) as draft:
-                write_agent(draft, agent.parts, agent.settings)
-                copy_folder(work / RESULT, draft / RESULT)
-                if (work / EPISODES).exists():
-                    shutil.copyfile(work / EPISODES, draft / EPISODES)
-                inspection.write_sheet(data, agent.decider.model.image_size or SIDE, draft / SHEET)
-                further = [
-                    Block("Verdict", items=verdict.lines(found)),
-                    *[Block("What was chosen", items=reasons)] * bool(reasons),
-                    Block("The data, as the model sees it", picture=SHEET, items=about),
-                ]
-                title = f"An agent for {task or Path(data.name).name}"
-                write_page(draft, title, self.command, blocks + further, problems)
+            agent, blocks = trial.of(agent, choose=not (named or practised or start))
+            if practised:
+                blocks.append(practice.block_of(agent.provenance["practice"][-1]))
+            return self._write(agent, data, task, blocks, reasons, work, overwrite)
+
+    def _write(
+        self,
+        agent: TempoAgent,
+        data: Dataset,
+        task: str | None,
+        blocks: list[Block],
+        reasons: list[str],
+        work: Path,
+        overwrite: bool,
+    ) -> str:
+        found = agent.provenance.get("verdict", {})
+        problems = verdict.problems(found) + [
+            f"This agent does not beat its floor on {one}. See docs/troubleshooting.md."
+            for one in agent.provenance.get("at_the_floor", ())
+        ]
+        further = [
+            Block("Verdict", items=verdict.lines(found)),
+            *[Block("What was chosen", items=reasons)] * bool(reasons),
+            Block("The data, as the model sees it", picture=SHEET, items=inspection.describe(data, task)),
+        ]
+        with atomic(self.out, overwrite=overwrite, folder=MADE_FOLDER, work=work) as draft:
+            write_agent(draft, agent.parts, agent.settings)
+            copy_folder(work / RESULT, draft / RESULT)
+            for name in (EPISODES, PRACTICE):
+                if (work / name).exists():
+                    shutil.copyfile(work / name, draft / name)
+            inspection.write_sheet(data, agent.decider.model.image_size or SIDE, draft / SHEET)
+            write_page(
+                draft,
+                f"An agent for {task or Path(data.name).name}",
+                self.command,
+                blocks + further,
+                problems,
+            )
         tables = [f"{format_table(one.table)}\n{one.text}".strip() for one in blocks]
         return "\n\n".join([*tables, *(f"Warning: {one}" for one in problems)])
+
+    def _plain_task(self) -> str:
+        """As the user wrote it, since that may name the package to import."""
+        scenario = resolve(str(self.task))
+        return scenario.task.name if scenario.shift else str(self.task)
 
     def _recorded(self, named: AgentRecipe | None, task: str, work: Path) -> Dataset:
         if named and named.collection:
@@ -139,39 +184,91 @@ class Making:
         return data
 
     def _chosen(
-        self, data: Dataset, task: str | None, deadline: float, work: Path
+        self, data: Dataset, task: str | None, start: TempoAgent | None, deadline: float, work: Path
     ) -> tuple[AgentRecipe, list[str]]:
-        choices = Choices(
-            *once(work / "choices.json", lambda: choose(data, deadline, pick_device(self.device)))
-        )
+        earlier, on = start and going_on.training_of(start), pick_device(self.device)
+        choices = Choices(*once(work / "choices.json", lambda: choose(data, deadline, on, earlier)))
         logger.info("Chosen:\n  %s", "\n  ".join(choices.reasons))
         logger.info("Training will take about %d min.", choices.minutes)
+        if start:
+            return going_on.recipe_from(start, task, choices.steps, choices.head_steps), choices.reasons
         return choices.recipe(task), choices.reasons
 
-    def _trained(self, recipe: AgentRecipe, data: Dataset, work: Path) -> TempoAgent:
+    def _trained(
+        self, recipe: AgentRecipe, data: Dataset, start: TempoAgent | None, work: Path
+    ) -> TempoAgent:
         how: dict[str, Any] = {"device": self.device, "provenance": {"command": self.command}}
-        others = {} if self.dataset else recipe.other_data
+        earlier: Any = start and start.parts
+        others = {} if self.datasets else recipe.other_data
         other_data = {part: self._kept(str(recipe.task), one) for part, one in others.items()}
         teaching = other_data.pop("distillation", data)
         if not (model := work / "model").exists():
-            train_world_model(data, model, replace(recipe.training, seed=self.seed), **how)
+            train_world_model(
+                data,
+                model,
+                replace(recipe.training, seed=self.seed),
+                start=earlier and earlier.world_model,
+                **how,
+            )
         if not (folder := work / "agent").exists():
             fitting = recipe.task, folder, recipe.schedule, SearchSettings(self.seed)
-            fit_agent(model, data, *fitting, metric=recipe.metric, other_data=other_data, **how)
+            fit_agent(
+                model, data, *fitting, metric=recipe.metric, other_data=other_data, start=earlier, **how
+            )
         if recipe.distillation:
             teacher, folder = folder, work / "distilled"
             if not folder.exists():
                 distil_agent(teacher, teaching, folder, replace(recipe.distillation, seed=self.seed), **how)
         on = pick_device(self.device)
         parts, settings = load_parts(folder, "compact", None, None, None, None, on, recipe.settings)
-        agent = TempoAgent(
-            replace(parts, hold=self.hold or parts.hold), settings, on, self.name or str(self.out)
+        if start:
+            history = {"from": start.name, "practice": start.provenance.get("practice")}
+            parts.provenance.update({name: one for name, one in history.items() if one})
+            parts = replace(parts, hold=earlier.hold or parts.hold, goal=earlier.goal)
+        agent = self._told(TempoAgent(parts, settings, on, self.name or str(self.out)))
+        if not (self.name or start):
+            agent.settings = agent.settings.changed(stay=agent.parts.hold is not None)
+        if agent.goal is None and recipe.task and resolve(recipe.task).task.one_goal:
+            agent.goal = finished_states(data)
+        return (
+            going_on.toward_its_goal(agent, data, recipe.schedule.offline_steps, self.seed)
+            if start
+            else agent
         )
+
+    def _told(self, agent: TempoAgent) -> TempoAgent:
+        """With the user's goal and way to hold."""
+        parts = replace(agent.parts, hold=self.hold or agent.parts.hold)
+        agent = TempoAgent(parts, agent.settings, agent.device, self.name or str(self.out))
         if self.goal:
             agent.goal = AnyOf(self.goal)
-        elif recipe.task and resolve(recipe.task).task.one_goal:
-            agent.goal = finished_states(data)
         return agent
+
+    def _practised(self, agent: TempoAgent, task: str, episodes: int, work: Path) -> TempoAgent:
+        env_id = resolve(self.task or task).env_id
+        going_on.require_actions_of(agent, env_id)
+        if resolve(task).task.one_goal and not self.goal:
+            # Demonstrations end only roughly at the goal, and practice would learn their bias.
+            with EnvBatch(resolve(task).env_id, split="train") as envs:
+                agent.goal = AnyOf([one.goal for one in envs.reset(range(GOAL_EXAMPLES))])
+        rounds = practice.Practice(env_id, episodes, self.seed, work / "practice")
+        return rounds.of(agent, work / PRACTICE, self.command)
+
+
+def opened(
+    sources: Sequence[str], task: str | None, start: TempoAgent | None
+) -> tuple[str | None, Dataset | None]:
+    """The one task of the data sets, if they have one, and all of them as one."""
+    earlier = start.provenance.get("task") if start else None
+    if not (given := [open_dataset(one) for one in sources]):
+        return task or earlier, None
+    # A benchmark's files have the columns of one of our own tasks too.
+    assumed = earlier if earlier in BUILT_IN and BUILT_IN[earlier].step_limit else None
+    tasks = [task or task_of(one, None if one.record.get("task") else assumed) for one in given]
+    parts = [open_for(one, its, SIDE) for one, its in zip(given, tasks, strict=True)]
+    if start:
+        parts = [going_on.for_agent(start, one) for one in parts]
+    return tasks[0] if len(set(tasks)) == 1 else None, joined(parts, start.parts.held_out if start else ())
 
 
 def finished_states(data: Dataset) -> AnyOf:

@@ -10,6 +10,9 @@ from tempo_agents.world_models.recipe import ACTIONS, OBJECTIVES, Distillation, 
 from tempo_envs.collection import Collection
 from tempo_envs.registry import BUILT_IN
 
+# How an agent plans once it has learned a distance to its own goal.
+RANKED = {"subgoals": "goal", "search": "guided", "rollouts": 32, "horizon": 2, "execute": 1}
+
 
 @dataclass(frozen=True)
 class AgentRecipe:
@@ -19,6 +22,7 @@ class AgentRecipe:
         collection: How its episodes are recorded. None if they have to be given.
         settings: What it plans with.
         other_data: The episodes of its `guide`, `prior`, `decoder` or `distillation`, if not the same.
+        practice: The episodes that it then practises.
         ships_as: The agent whose files it shares, but for a distilled world model.
         clearly_better: Whether it beats its task's `lewm/` agent, which then says so when it loads.
     """
@@ -31,6 +35,7 @@ class AgentRecipe:
     distillation: Distillation | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     other_data: Mapping[str, Collection] = field(default_factory=dict)
+    practice: int = 0
     ships_as: str | None = None
     clearly_better: bool = False
 
@@ -164,6 +169,7 @@ def _best(
     other = dict(made.other_data)
     if episodes and made.collection:
         other["distillation"] = replace(made.collection, episodes=episodes[0], detour_share=episodes[1])
+    settings = {"stay": True, **settings}
     changes: dict[str, Any] = {"distillation": distillation, "settings": settings, "other_data": other}
     return replace(made, **changes, ships_as=name, clearly_better=clearly_better)
 
@@ -171,7 +177,9 @@ def _best(
 def _benchmark(task: str, collection: Collection | None, steps: int, head_steps: int) -> AgentRecipe:
     """With a decoder, it would be too large to ship."""
     made = whole_task_recipe(task, collection, steps, head_steps)
-    return replace(made, schedule=replace(made.schedule, decoder_steps=0))
+    return replace(
+        made, schedule=replace(made.schedule, decoder_steps=0), settings={**made.settings, "stay": True}
+    )
 
 
 _PRIOR, _ROUTE = {"search": "guided"}, {"subgoals": "route", "search": "icem"}
@@ -191,13 +199,23 @@ RECIPES = {
     "best/pointmazemedium": _best("lewm/pointmazemedium", _ROUTE, Distillation(), (300, 0.3)),
     # Its ball is 2 px on a floor of every hue.
     "best/pointmazelarge": _best("lewm/pointmazelarge", _ROUTE, Distillation(steps=10_000, hue=0.08)),
-    "best/antumaze": _best("lewm/antumaze", _PRIOR, Distillation(steps=10_000), (1500, 0.2)),
+    # Its latent holds too little to stay by.
+    "best/antumaze": _best(
+        "lewm/antumaze", {**_PRIOR, "stay": False}, Distillation(steps=10_000), (1500, 0.2)
+    ),
     "best/cube": _best("lewm-idm/cube", _UNREFINED),
     "best/scene": _best("lewm-idm/scene", _UNREFINED),
     "best/ogbenchcubesingle": _benchmark("OGBenchCubeSingle", _light(200), 4000, 12_000),
     "best/ogbenchcubedouble": _benchmark("OGBenchCubeDouble", _light(300), 8000, 20_000),
-    "best/ogbenchscene": _benchmark("OGBenchScene", _light(300), 8000, 20_000),
-    "best/gympusht": _benchmark("GymPushT", None, 4000, 12_000),
+    "best/ogbenchscene": _benchmark("OGBenchScene", _light(300), 6000, 16_000),
+    "demos/gympusht": (_DEMOS := _benchmark("GymPushT", None, 4000, 12_000)),
+    # It goes straight to its one goal, and with a proposer too it would be too large to ship.
+    "best/gympusht": replace(
+        _DEMOS,
+        schedule=replace(_DEMOS.schedule, subgoal_steps=0),
+        settings={**_DEMOS.settings, **RANKED},
+        practice=3000,
+    ),
 }
 
 

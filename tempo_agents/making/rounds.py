@@ -22,6 +22,7 @@ from tempo_agents.making.loading import episodes_for
 from tempo_agents.making.schedule import Schedule
 from tempo_agents.metric import MetricSettings
 from tempo_agents.metric.registry import PAPERS, Choice, learns_offline_only, require_metric
+from tempo_agents.parts import Parts
 from tempo_agents.planning.settings import SearchSettings, Settings
 from tempo_agents.pretrained.sources import read_source
 from tempo_agents.pretrained.storage import WORLD_MODEL_ALONE, Stored, code_name, write_agent
@@ -51,6 +52,7 @@ def fit_agent(
     metric: Choice = PAPERS,
     metric_settings: MetricSettings | None = None,
     other_data: Mapping[str, Dataset] | None = None,
+    start: Parts | None = None,
 ) -> TempoAgent:
     """Fit a distance and a prior to a world model, or to that of a name or folder. A killed run resumes.
 
@@ -86,7 +88,7 @@ def fit_agent(
     env_id, metric_settings = resolve(task).env_id if task else "", metric_settings or MetricSettings()
     own = [part for part in (frozen.model, metric) if not isinstance(part, str)]
     job = {
-        "weights": [weights_hash(part) for part in own],
+        "weights": [weights_hash(part) for part in (*own, start and start.metric)],
         "code": [[code_name(part), source_key_of(part.__module__)] for part in own],
         "metric": [isinstance(metric, str) and metric, metric_settings.plain()],
         "data": data,
@@ -104,6 +106,7 @@ def fit_agent(
                 metric_settings,
                 history={**stored.provenance, "task": name},
                 other_data=other_data,
+                start=start,
                 work=work,
                 on_step=loss_logger(board, "offline"),
             )

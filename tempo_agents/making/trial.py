@@ -46,15 +46,21 @@ class Trial:
     def of(self, agent: TempoAgent, choose: bool) -> tuple[TempoAgent, list[Block]]:
         """With `choose`, it gives the arm that does best on train windows. A lost floor is recorded."""
         own_goals = self.task and resolve(self.task).task.step_limit
-        if self.task and (own_goals or not self.given or STATE in self.data.widths):
+        if self.task and (own_goals or not self._foreign or STATE in self.data.widths):
             agent, block, lost = self._simulated(agent, self.task, choose)
         else:
             write_score(score := score_offline(agent, self.data), self.work / RESULT, self.command)
             block = Block("Offline score", score_table(score), text=METHOD)
             lost = [] if beats_its_floors(score) else ["held-out recordings"]
+        agent.provenance.pop("at_the_floor", None)
         if lost:
             agent.provenance["at_the_floor"] = lost
         return agent, [block]
+
+    @property
+    def _foreign(self) -> bool:
+        """Whether the data may not be of the task's own simulator."""
+        return self.given and "task" not in self.data.record
 
     def _simulated(self, agent: TempoAgent, task: str, choose: bool) -> tuple[TempoAgent, Block, list[str]]:
         whole = {**BLIND, "execute": agent.settings.horizon}
@@ -65,7 +71,7 @@ class Trial:
         keywords = dict(agent.env_kwargs)
         if not resolve(task).task.step_limit:
             keywords |= {"goal_offset": agent.metric.kappa, "skip_solved": True}
-            keywords["dataset"] = self.data if self.given else None
+            keywords["dataset"] = self.data if self.given and STATE in self.data.widths else None
 
         def affordable() -> int:
             began = time.perf_counter()

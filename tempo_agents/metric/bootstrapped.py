@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from tempo_agents.metric.buffer import Track
 from tempo_agents.metric.components import WIDEST_LATENT
+from tempo_agents.metric.own_goal import OwnGoal
 from tempo_agents.networks import BATCH, Residual, descend
 from tempo_datasets.errors import require_at_most
 
@@ -25,6 +26,9 @@ class Bootstrapped(nn.Module):
 
     It predicts a discount to the power of the steps left. Its loss favours the quickest recorded ways, and
     its targets join the ways of different episodes. It learns offline only.
+
+    Attributes:
+        own_goal: A finer distance to the examples of the agent's own goal, where it has learned one.
     """
 
     displacement: Tensor
@@ -39,23 +43,29 @@ class Bootstrapped(nn.Module):
             WIDEST_LATENT, **{"The latent of a bootstrapped distance": (read := components or latent_dim)}
         )
         self.network = Residual(4 * read, 1).requires_grad_(False)
+        self.own_goal: OwnGoal | None = None
         for name, value in (("displacement", 1.0), ("centre", torch.zeros(read)), ("spread", 1.0)):
             self.register_buffer(name, torch.as_tensor(value))
 
     def distance(self, here: Tensor, goal: Tensor) -> Tensor:
         """From `here` to `goal`, in units of `kappa` steps."""
         logits = _logits(self.network, self._read(here), self._read(goal))
-        return nn.functional.logsigmoid(logits) / math.log(DISCOUNT)
+        found = nn.functional.logsigmoid(logits) / math.log(DISCOUNT)
+        return torch.where(self.own_goal.has(goal), self.own_goal(here), found) if self.own_goal else found
 
     def _read(self, latents: Tensor) -> Tensor:
         return (latents[..., : len(self.centre)] - self.centre) / self.spread
 
+    def set_scale(self, latents: Tensor) -> None:
+        """By `(N, D)` recorded latents."""
+        read = latents[:, : len(self.centre)]
+        self.centre.copy_(read.mean(0))
+        self.spread.copy_((read - read.mean(0)).square().mean().sqrt())
+
     def fit(self, tracks: Sequence[Track], steps: int, seed: int) -> None:
-        """Train it on encoded episodes."""
-        latents = torch.cat([one.latents[:, : len(self.centre)] for one in tracks]).to(self.centre.device)
-        self.centre.copy_(latents.mean(0))
-        self.spread.copy_((latents - self.centre).square().mean().sqrt())
-        latents, slow = self._read(latents), copy.deepcopy(self.network)
+        """Train it on encoded episodes, from the weights that it has."""
+        latents = self._read(torch.cat([one.latents for one in tracks]).to(self.centre.device))
+        slow = copy.deepcopy(self.network)
         left = np.concatenate([np.arange(len(one.latents))[::-1] for one in tracks])
         starts, unit = np.flatnonzero(left), self.kappa / tracks[0].stride  # rows in kappa steps
 

@@ -39,7 +39,10 @@ def fit_metric(
         width, device = tracks[0].latents.shape[-1], model.device
         if learns_offline_only(choice):
             metric = build_metric(choice, settings, width, kappa, max_gap, model.core).to(device)
+            if isinstance(choice, str):
+                metric.set_scale(torch.cat([track.latents for track in tracks]))
             metric.displacement.fill_(displacement)
+            metric.own_goal = None  # any that it had was of the latents that it came from
             metric.fit(tracks, steps, seed)
             return metric.eval()
         metric = build_metric(choice, settings, width, kappa, max_gap, components_for(width))

@@ -24,8 +24,8 @@ def name_of(metric: object) -> str:
 
 
 def learns_offline_only(choice: object) -> bool:
-    """Whether it names a distance with its own `fit(tracks, steps, seed)`, in place of a loss on pairs."""
-    return isinstance(choice, str) and hasattr(METRICS.get(choice), "fit")
+    """Whether it is a distance of ours with its own `fit`, in place of a loss on pairs."""
+    return hasattr(METRICS.get(choice if isinstance(choice, str) else name_of(choice)), "fit")
 
 
 def require_metric(choice: object) -> None:

@@ -122,6 +122,7 @@ class Settings(SearchSettings):
         refinements: The rounds in which a mixture prior's best plans are perturbed.
         proposals: The subgoals that `proposed` chooses among.
         clamp: Whether the model sees candidates clamped to the action bounds. By default only on a route.
+        stay: Once its latent is all but the goal's, hold still or make small moves toward it.
     """
 
     encoder: Any = PAPERS["encoder"]
@@ -132,11 +133,12 @@ class Settings(SearchSettings):
     refinements: int = GuidedSettings.refinements
     proposals: int = 32
     clamp: bool | None = None
+    stay: bool = False
 
     def __init__(self, **given: Any) -> None:
         vars(self).update(_chosen({one.name: one.default for one in fields(self)}, given))
         super().__post_init__()
-        _require_flags(clamp=self.clamp or False)
+        _require_flags(clamp=self.clamp or False, stay=self.stay)
         GuidedSettings(self.rollouts, self.refinements)
         require_whole(1, proposals=self.proposals)
         require_at_most(MAX_SAMPLES, proposals=self.proposals)
@@ -187,6 +189,7 @@ class Settings(SearchSettings):
             **super().plain(),
             **{name: int(getattr(self, name)) for name in ("rollouts", "refinements", "proposals")},
             "clamp": None if self.clamp is None else bool(self.clamp),
+            "stay": bool(self.stay),
             **{name: part for name in PAPERS if isinstance(part := getattr(self, name), str)},
         }
 

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from tempo_agents.adaptation import TunedEncoder
 from tempo_agents.metric import MetricSettings, Track
+from tempo_agents.metric.own_goal import OwnGoal
 from tempo_agents.metric.registry import CUSTOM, PAPERS, Choice, build_metric, learns_offline_only, name_of
 from tempo_agents.parts import HOLDS, Parts, Radii, Sensing
 from tempo_agents.planning.settings import Settings
@@ -47,7 +48,7 @@ def write_agent(folder: Path, parts: Parts, settings: Settings) -> None:
     model_record, tensors = checkpoints.pack_world_model(parts.world_model)
     metric = parts.metric
     most = min(KEPT_EXPERT_LATENTS, KEPT_EXPERT_VALUES // metric.latent_dim)
-    if learns_offline_only(name_of(metric)) and parts.radii:  # so nothing learns from them
+    if learns_offline_only(metric) and parts.radii:  # so nothing learns from them
         most //= 100
     rows = np.cumsum([0] + [len(track.latents) for track in parts.expert])
     kept = [
@@ -60,6 +61,8 @@ def write_agent(folder: Path, parts: Parts, settings: Settings) -> None:
         tensors |= {f"goal.{step}.{place}": _png(frame) for place, frame in enumerate(examples)}
     tensors["expert.latents"] = torch.cat([track.latents for track in kept]).bfloat16()
     tensors["expert.lengths"] = torch.tensor([len(track.latents) for track in kept])
+    if parts.held_out:
+        tensors["held_out"] = torch.tensor(parts.held_out)
     if parts.encoder:
         tensors |= {f"tuned.{name}": one for name, one in parts.encoder.tensors(parts.world_model).items()}
     for part in ("guide", "prior", "decoder", "proposer"):
@@ -140,6 +143,7 @@ def read_agent(folder: Path, world_model: WorldModel | None = None, metric: Choi
                 )
                 for step, count in enumerate(config["goal"])
             ),
+            tuple(tensors.get("held_out", torch.zeros(0)).tolist()),
         )
         own = {
             part: (name, checkpoints.under(f"own.{part}", tensors))
@@ -212,6 +216,8 @@ def _read_metric(
             f"{folder} holds the weights of the metric {saved!r}, so leave out metric=. "
             "To give its world model another, use TempoAgent.fit or `tempo fit --metric`."
         )
+    if (examples := tensors.get("metric.own_goal.examples")) is not None:
+        metric.own_goal = OwnGoal(examples)
     try:
         checkpoints.load_prefixed("metric", metric, tensors)
     except RuntimeError as error:

@@ -1,12 +1,12 @@
 """An action prior that draws whole plans by flow matching, and the search that chooses among them."""
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tempo_agents.networks import BATCH, Flow, Reader, Sized, descend, normal_like, seeded
+from tempo_agents.networks import BATCH, Flow, Reader, Sized, descend, normal_like
 from tempo_agents.planning.cem import draw_noise
 from tempo_agents.planning.problem import Problem
 from tempo_agents.prior.hindsight import Hindsight
@@ -17,6 +17,14 @@ NEAR_TARGETS, FAR_TARGET, FAR_SHARE = (2, 8), 25, 0.25  # in blocks: a subgoal's
 TARGET_NOISE, LATENT_NOISE = 0.3, 0.03
 FRESH_SHARE = 0.5  # of the examples have no history, or the prior would just go on with its last move
 ALONE, RANKED = 0.5, 1.0  # the spread of the noise that plans are drawn from
+OWN_SHARE = 0.85  # of the examples aim at the agent's own goal, where it learns that
+
+
+class Progress(NamedTuple):
+    """One goal's `(K, D)` latents, and each recorded row's distance to it."""
+
+    examples: Tensor
+    distances: np.ndarray
 
 
 class FlowPrior(Sized):
@@ -41,14 +49,26 @@ class FlowPrior(Sized):
         return self
 
     @classmethod
-    def fit(cls, recorded: Hindsight, core: int, steps: int, seed: int, device: torch.device) -> Self:
-        with seeded(seed):
-            prior = cls(recorded.latents.shape[1], core, recorded.blocks.shape[1])
-        recorded.scale(prior.read, seed)
+    def fit(
+        cls,
+        recorded: Hindsight,
+        core: int,
+        steps: int,
+        seed: int,
+        device: torch.device,
+        start: Self | None = None,
+        progress: Progress | None = None,
+    ) -> Self:
+        """A new one, or a copy of `start`. With `progress`, it learns the better half of the moves."""
+        prior = recorded.network(start, seed, cls, recorded.latents.shape[1], core, recorded.blocks.shape[1])
         latents, blocks = prior.read(recorded.latents).to(device), recorded.blocks.to(device)
+        examples = prior.read(progress.examples).to(device) if progress else latents
 
         def loss(rng: np.random.Generator) -> Tensor:
-            rows, left, has_past = recorded.starts(BATCH, rng)
+            rows, left, has_past = drawn = recorded.starts(BATCH * (2 if progress else 1), rng)
+            if progress:
+                before, after = progress.distances[[rows, rows + np.minimum(left, PLAN_BLOCKS)]]
+                rows, left, has_past = (one[np.argsort(after - before)[:BATCH]] for one in drawn)
             seen, far = has_past & (rng.random(BATCH) >= FRESH_SHARE), rng.random(BATCH) < FAR_SHARE
             near = rng.integers(*NEAR_TARGETS, size=BATCH, endpoint=True)
             target = latents[
@@ -56,6 +76,10 @@ class FlowPrior(Sized):
             ]
             # Some targets are exact, as a goal is.
             roughness = latents.new_tensor(TARGET_NOISE * rng.uniform(-0.5, 1.5, (BATCH, 1)).clip(0, 1))
+            if progress:
+                own = torch.from_numpy(rng.random((BATCH, 1)) < OWN_SHARE).to(device)
+                target = torch.where(own, examples[rng.integers(len(examples), size=BATCH)], target)
+                roughness = roughness * ~own
             shift = LATENT_NOISE * normal_like(target, rng)
             situation = prior.read.situation(
                 latents[rows] + shift,

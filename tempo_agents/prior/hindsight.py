@@ -1,21 +1,23 @@
 """Episodes as the prior's examples: any later latent of an episode counts as the goal that it was after."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from tempo_agents.metric import Track
-from tempo_agents.networks import Reader
+from tempo_agents.networks import Sized, seeded
 from tempo_agents.prior.network import SUBGOAL_BLOCKS
 from tempo_datasets.errors import InputError
 
 FARTHEST_GOAL = 15  # blocks
 SCALE_ROWS = 10_000
 FRESH_SHARE = 0.25  # of the examples have no history, as at an episode's start
+N = TypeVar("N", bound=Sized)
 
 
 class Examples(NamedTuple):
@@ -90,9 +92,15 @@ class Hindsight:
             self.latents[rows + np.minimum(gaps, SUBGOAL_BLOCKS)],
         )
 
-    def scale(self, reader: Reader, seed: int) -> None:
+    def network(self, start: N | None, seed: int, kind: type[N], *sizes: int) -> N:
+        """On the CPU: a copy of `start`, or a new one whose `read` is scaled to these latents."""
+        if start is not None:
+            return copy.deepcopy(start).cpu()
+        with seeded(seed):
+            network: Any = kind(*sizes)
         rows, *_ = self.starts(SCALE_ROWS, np.random.default_rng(seed))
-        reader.set_scale(self.latents[rows], self.latents[rows + 1])
+        network.read.set_scale(self.latents[rows], self.latents[rows + 1])
+        return network
 
     def tensors(self) -> dict[str, Tensor]:
         return {"latents": self.latents.half(), "blocks": self.blocks.half(), "lengths": self.lengths}

@@ -37,12 +37,16 @@ class Prior(NamedTuple):
         return cls(network, kept)
 
 
-def fit_prior(recorded: Hindsight, steps: int, seed: int, device: torch.device) -> Prior:
-    """A new prior, by maximum likelihood on hindsight goals."""
+def fit_prior(
+    recorded: Hindsight, steps: int, seed: int, device: torch.device, start: Prior | None = None
+) -> Prior:
+    """By maximum likelihood on hindsight goals: a new prior, or a copy of `start` that has learned more."""
     with seeded(seed):
         network = ActionPrior(recorded.latents.shape[1], recorded.blocks.shape[1])
         sample = recorded.sample(min(SCALE_ROWS, len(recorded.latents)), np.random.default_rng(seed))
         network.set_scale(sample.before, sample.here)
+    if start:
+        network.load_state_dict(start.network.state_dict())
     descend("prior", network.to(device), partial(_loss, network, [recorded]), steps, seed)
     return Prior(network, recorded.first(KEPT_ROWS))
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tempo_agents.networks import BATCH, Flow, Reader, Sized, descend, normal_like, seeded
+from tempo_agents.networks import BATCH, Flow, Reader, Sized, descend, normal_like
 from tempo_agents.planning.costs import Cost
 from tempo_agents.prior.flow import FAR_TARGET, FRESH_SHARE, LATENT_NOISE
 from tempo_agents.prior.hindsight import Hindsight
@@ -35,10 +35,17 @@ class Proposer(Sized):
         )
 
     @classmethod
-    def fit(cls, recorded: Hindsight, core: int, steps: int, seed: int, device: torch.device) -> Self:
-        with seeded(seed):
-            proposer = cls(recorded.latents.shape[1], core)
-        recorded.scale(proposer.read, seed)
+    def fit(
+        cls,
+        recorded: Hindsight,
+        core: int,
+        steps: int,
+        seed: int,
+        device: torch.device,
+        start: Self | None = None,
+    ) -> Self:
+        """A new one, or a copy of `start` that has learned more."""
+        proposer = recorded.network(start, seed, cls, recorded.latents.shape[1], core)
         latents = proposer.read(recorded.latents).to(device)
 
         def loss(rng: np.random.Generator) -> Tensor:

@@ -42,6 +42,7 @@ def test_the_distance_joins_episodes_and_takes_the_quicker_way():
     tracks = [Track(line(-1, 0, rows), 5) for rows in (11, 11, 41)] + [Track(line(0, 1, 11), 5)] * 2
     with networks.seeded(0):
         metric = Bootstrapped(1)
+    metric.set_scale(torch.cat([one.latents for one in tracks]))
     metric.fit(tracks, 1000, 0)
     left, right = torch.tensor([[-1.0], [1.0]])
     assert 70 < 25 * metric.distance(left, right) < 160  # the quick way is 100 steps, and the slow one 250

@@ -250,6 +250,7 @@ def test_a_shipped_agent_was_made_as_its_recipe_says(name):
     steps = [history.get(part, {}).get("steps", 0) for part in ("prior", "subgoals", "decoder")]
     assert steps == [schedule.prior_steps, schedule.subgoal_steps, schedule.decoder_steps]
     assert (history["task"], name_of(agent.metric)) == (recipe.task, recipe.metric)
+    assert sum(one["episodes"] for one in history.get("practice", ())) == recipe.practice
     assert agent.settings == Settings(**recipe.settings)
     assert history["verdict"]["prediction_error"] > 0 and agent.parts.radii and agent.parts.hold == "zero"
 

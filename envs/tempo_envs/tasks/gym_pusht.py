@@ -12,10 +12,10 @@ from tempo_datasets.errors import InputError
 from tempo_datasets.sensors import as_values
 from tempo_envs.diffusion_policy import DAMPING, DT, STIFFNESS, SUBSTEPS
 from tempo_envs.simulator import Snapshot, Window
-from tempo_envs.tasks.pusht import AGENT_STARTS, ARENA, BLOCK_STARTS, PushT, set_up
+from tempo_envs.tasks.pusht import AGENT_STARTS, ARENA, BLOCK_STARTS, RADIUS, PushT, set_up
 
 SIDE, COVERAGE = 96, 0.95
-PARKED = (400.0, 400.0)  # where the goal's picture shows the pusher, which the success rule ignores
+CLEAR = 2 * RADIUS  # of the block, in a goal's picture, is the pusher, which the success rule ignores
 
 
 class GymPushT(PushT):
@@ -46,14 +46,22 @@ class GymPushT(PushT):
         if goal is not None:
             raise InputError(f"{self.name} has one goal. Leave out that option.")
         self.begin(seed)
-        nothing, done = np.zeros((0, 2), np.float32), np.array([*PARKED, *self._table.goal_pose, 0, 0])
+        pose, rng = self._table.goal_pose, np.random.default_rng(seed)
+        placed = _placed(self._block, *pose)
+        spots = rng.uniform(*AGENT_STARTS, (100, 2))
+        pusher = spots[shapely.distance(placed, shapely.points(spots)) > CLEAR][0]
+        nothing, done = np.zeros((0, 2), np.float32), np.array([*pusher, *pose, 0, 0])
         return Window(Snapshot(seed, nothing, self.state()), Snapshot(seed, nothing, done, False), nothing)
 
     def advance(self, action: np.ndarray) -> bool:
         self._taken.append(action)
         agent, (x, y) = self._table.agent, action.tolist()
         for _ in range(SUBSTEPS):  # the simulator's own step, without the records that take most of its time
-            agent.velocity += (STIFFNESS * ((x, y) - agent.position) - DAMPING * agent.velocity) * DT
+            (at_x, at_y), (speed_x, speed_y) = agent.position, agent.velocity
+            agent.velocity = (
+                speed_x + (STIFFNESS * (x - at_x) - DAMPING * speed_x) * DT,
+                speed_y + (STIFFNESS * (y - at_y) - DAMPING * speed_y) * DT,
+            )
             self._table.space.step(DT)
         return False
 
@@ -81,10 +89,11 @@ class GymPushT(PushT):
         return as_values(action, f"An action in {self.name}", (2,)).astype(np.float32)
 
 
+def _placed(shape: shapely.Polygon, x: float, y: float, angle: float) -> shapely.Polygon:
+    return affinity.translate(affinity.rotate(shape, angle, (0, 0), use_radians=True), x, y)
+
+
 @lru_cache(256)  # the block mostly lies still
 def _coverage(shape: shapely.Polygon, pose: tuple[float, ...], goal_pose: tuple[float, ...]) -> float:
-    block, goal = (
-        affinity.translate(affinity.rotate(shape, angle, (0, 0), use_radians=True), x, y)
-        for x, y, angle in (pose, goal_pose)
-    )
+    block, goal = _placed(shape, *pose), _placed(shape, *goal_pose)
     return block.intersection(goal).area / goal.area

@@ -20,6 +20,7 @@ from tempo_agents.world_models.training.optimisation import Stage
 AHEAD = ((1, 1), (2, 6), (7, 21))  # the blocks from a clip's first frame to each of its others
 COMING_BLOCKS = 4  # whose mean actions are predicted
 THUMBNAIL, SAMPLE_FRAMES = 32, 1000
+CATCH_UP = 0.15  # of the steps
 
 
 class Heads(nn.Module):
@@ -57,7 +58,8 @@ def _thumbnails(pictures: Tensor) -> Tensor:
     return small.permute(0, 2, 3, 1).flatten(1, 2)
 
 
-def coming_actions_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage:
+def coming_actions_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe, trained: bool) -> Stage:
+    """A `trained` encoder waits while the new heads catch up, since their first gradients are noise."""
     device, core = model.action_mean.device, model.config.core
 
     def cameras(frames: Tensor) -> list[Tensor]:
@@ -75,7 +77,8 @@ def coming_actions_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe)
         clean = cameras(frames)[0].clone().to(device)
         for pictures in cameras(frames) if recipe.augment else ():
             disturb(pictures.numpy(), rng, min(1, step / (NOISE_RAMP * recipe.steps)))
-        latents = model.encode(frames := frames.to(device)).unflatten(0, rows.shape)
+        with torch.set_grad_enabled(not trained or step >= CATCH_UP * recipe.steps):
+            latents = model.encode(frames := frames.to(device)).unflatten(0, rows.shape)
         cores, coming = latents[..., :core], (clips.coming(rows, COMING_BLOCKS).to(device) - mean) / std
 
         # Half of the pairs go without the keypoints, or the core would not need to hold the present.

@@ -1,5 +1,6 @@
 """Training a compact world model from frames and actions."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from tempo_agents.networks import round_to_half
 from tempo_agents.world_models import checkpoints
 from tempo_agents.world_models.compact.encoders import ENCODERS
 from tempo_agents.world_models.compact.model import CompactConfig, CompactWorldModel
+from tempo_agents.world_models.protocol import weights_hash
 from tempo_agents.world_models.recipe import ACTIONS, Recipe
 from tempo_agents.world_models.training.clips import MAX_BYTES, Clips
 from tempo_agents.world_models.training.coming_actions import coming_actions_stage
@@ -41,16 +43,22 @@ def train_world_model(
     device: str = "auto",
     overwrite: bool = False,
     provenance: Mapping[str, Any] | None = None,
+    start: CompactWorldModel | None = None,
 ) -> CompactWorldModel:
-    """Train on the train split and write a model folder. The same call resumes a killed run."""
+    """Train on the train split and write a model folder. The same call resumes a killed run.
+
+    With `start`, a copy of that model goes on learning, and keeps its sizes and its scale of actions.
+    """
     out, recipe, on = Path(out), recipe or Recipe(), pick_device(device)
     require_free(out, overwrite, checkpoints.MODEL_FOLDER)
     file = open_dataset(dataset)
     file.require(PIXELS, ACTION)
     train = file.indices("train")
-    config, stated = config_for(file, recipe), _stated_actions(file)
+    config, stated = start.config if start else config_for(file, recipe), _stated_actions(file)
     record = {"data": file.describe(), "episodes": len(train), **asdict(recipe)}
     record["loss_weights"] = recipe.loss_weights
+    if start:
+        record["start_sha256"] = weights_hash(start)
 
     with (
         resumable(out, record, LATENTS) as work,
@@ -66,9 +74,15 @@ def train_world_model(
             actions = replace(stated, mean=stated.low, std=[1.0] * file.action_dim)
         model.sensors = Sensors(**file.record["sensors"]) if model.tiled else None
         model.set_scaler(actions.mean, actions.std)
-        if recipe.subtract_scenery:
+        model = copy.deepcopy(start).cpu().train() if start else model
+        if config.subtract_scenery:
             _set_scenery(model, clips.frames[:: max(1, len(clips.frames) // SCENERY_FRAMES)])
-        stage = (coming_actions_stage if config.core else joint_stage)(model.to(on), clips, recipe)
+        model.to(on)
+        stage = (
+            coming_actions_stage(model, clips, recipe, bool(start))
+            if config.core
+            else joint_stage(model, clips, recipe)
+        )
         optimise(stage.trained, stage, recipe, work)
         if recipe.rollout_steps:
             optimise(model, rollout_stage(model, clips, recipe), recipe, work)
