@@ -35,6 +35,7 @@ nav:
       - robot.md
       - export.md
       - goals.md
+      - practice.md
       - glossary.md
   - Using it:
       - options.md

@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict, deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from itertools import chain
 from typing import Any, Self
 
@@ -52,7 +53,6 @@ class Controller:
     _goals_seen: int
 
     def __init__(self, agent: TempoAgent, hold: Any = None) -> None:
-        self._decider = decider = agent.with_settings().decider
         if (hold := agent.parts.hold if hold is None else hold) is None:
             raise InputError(
                 'This agent does not know how to hold its robot still. Pass hold="zero" if its actions are '
@@ -60,6 +60,10 @@ class Controller:
             )
         if isinstance(hold, str):
             require_choice("hold", hold, HOLDS)
+        # Staying holds the robot too, and knows only the named ways.
+        twin = agent.with_settings(stay=agent.settings.stay and isinstance(hold, str))
+        parts = replace(twin.parts, hold=hold if isinstance(hold, str) else None)
+        self._decider = decider = type(agent)(parts, twin.settings, twin.device, twin.name).decider
         self._hold = hold if isinstance(hold, str) else self._action(hold, "hold")
         by_zero = hold == "zero" if isinstance(hold, str) else not np.any(self._hold)
         self._zero_is_still = by_zero or agent.parts.sensors.position is not None  # in a plan

@@ -42,7 +42,7 @@ class Decider:
         self.cost: Cost = papers if settings.cost is None else self._users_cost
         if settings.stay and parts.hold is None:
             raise InputError("stay=True needs an agent that knows how to hold still. Make it with --hold.")
-        self.staying = Staying(self.axes, parts.hold == "repeat")
+        self.staying = Staying(self.axes, parts.hold == "repeat" and not parts.sensors.position)
 
     def begin(
         self, frames: Sequence[np.ndarray], goals: Sequence[Steps], record: bool = False
@@ -100,7 +100,7 @@ class Decider:
         """Aim and plan. Gives each episode's `(steps, A)` actions to execute before it decides again."""
         actions = {episode: self.aim(episode) for episode in episodes}
         for episode in (arrived := list(filter(self.stays, episodes))):
-            episode.target = episode.goal_latent
+            episode.target, _ = self.nearest_example(episode.context[-1], episode.goal_latents)
         actions.update(zip(arrived, self.planner.plan(self.staying, path_cost, arrived), strict=True))
         planning = [episode for episode in episodes if actions[episode] is None]
         steps = getattr(self.stages.search, "execute", self.settings.execute) * self.block
@@ -111,12 +111,16 @@ class Decider:
         """Whether it is so near the end of its goal that any plan under way should give way to staying."""
         if not self.settings.stay or episode.passed + 1 < len(episode.goal):
             return False
-        if self.parts.hold == "repeat" and not episode.step:  # it has no last action yet
+        if self.staying.repeats and not episode.step:  # it has no last action yet
             return False
-        return bool(self.within_staying(episode.context[-1], episode.goal_latent))
+        return bool(self.nearest_example(episode.context[-1], episode.goal_latents)[1])
 
-    def within_staying(self, here: Tensor, goal: Tensor) -> Tensor:
-        return (here - goal).norm() < NEAR * self.radii.latent
+    def nearest_example(self, here: Tensor, examples: Tensor) -> tuple[Tensor, Tensor]:
+        """By the latent distance, and whether it is near enough to stay at."""
+        apart = (examples - here).norm(dim=-1)
+        return examples.index_select(0, apart.argmin(0, keepdim=True))[0], apart.amin(
+            0
+        ) < NEAR * self.radii.latent
 
     def first_plans(
         self, frames: Sequence[np.ndarray], goals: Sequence[Steps], record: bool = False

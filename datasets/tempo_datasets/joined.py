@@ -20,6 +20,9 @@ RATE_SLACK = 0.05
 
 def marks_of(data: Dataset, indices: Sequence[int] | np.ndarray) -> list[int]:
     """A checksum of each episode's actions, which finds it again in a data set of another order."""
+    if isinstance(data, Joined):
+        places = (data.places[index] for index in indices)
+        return [mark for part, index, *_ in places for mark in marks_of(data.parts[part], [index])]
     return [zlib.crc32(np.asarray(one, np.float32).tobytes()) for one in data.column(ACTION, indices)]
 
 
@@ -38,11 +41,10 @@ class Joined(Dataset):
             _require_alike(part, first)
         if len({one.sha256 for one in parts}) < len(parts):
             raise InputError("A data set is given twice. Give each once.")
-        sensors = first.record.get("sensors")
-        self.parts = [seen_by(one, Sensors(**sensors)) for one in parts] if sensors else list(parts)
+        self.parts = [seen_by(one, _sensors_of(parts)) if "sensors" in one.record else one for one in parts]
         self.name, self.record = " + ".join(one.name for one in parts), _shared_record(self.parts)
         self.action_dim, self.sources = first.action_dim, first.sources
-        self.frame_stride = math.lcm(*(one.frame_stride for one in parts))
+        self.frame_stride = self.record["frame_stride"] = math.lcm(*(one.frame_stride for one in parts))
         self.frame_shape, self.scaled_to = first.frame_shape, first.scaled_to
         if len({(one.frame_shape, one.scaled_to) for one in parts}) > 1:
             self.scaled_to = min(one.scaled_to or min(one.frame_shape[:2]) for one in parts)
@@ -52,13 +54,15 @@ class Joined(Dataset):
         position = self.record.get("targets_of")
         self.widths = {position: self.action_dim} if all(position in one.widths for one in parts) else {}
 
-        self._places, lengths, held = [], [], []
+        self.places, lengths, held = [], [], []
         for place, part in enumerate(self.parts):
             every = self.frame_stride // part.frame_stride
-            for index, out in enumerate(_held_out(part, held_out)):
+            split = _held_out(part, held_out)
+            self.record["parts"][place]["own_split"] = _is_its_own(part, split)
+            for index, out in enumerate(split):
                 rows = int(part.lengths[index])
                 for phase in range(1 if out else max(1, min(every, rows - every))):
-                    self._places.append((place, index, phase, every))
+                    self.places.append((place, index, phase, every))
                     lengths.append(-(-(rows - phase) // every))
                     held.append(out)
         self.lengths, self._held = np.array(lengths), np.array(held)
@@ -73,7 +77,7 @@ class Joined(Dataset):
             readers = [stack.enter_context(one.reading()) for one in self.parts]
 
             def read(column: str, index: int, rows: slice) -> np.ndarray:
-                place, within, phase, every = self._places[index]
+                place, within, phase, every = self.places[index]
                 start, stop, step = phase + rows.start * every, phase + rows.stop * every, rows.step or 1
                 if column == ACTION:
                     found = readers[place](ACTION, within, slice(start, stop))
@@ -89,9 +93,7 @@ class Joined(Dataset):
 
 def joined(parts: Sequence[Dataset], held_out: Collection[int] = ()) -> Dataset:
     """One data set stays as it is, if its own split will do."""
-    if len(parts) == 1 and np.array_equal(
-        np.flatnonzero(_held_out(parts[0], held_out)), parts[0].indices("eval")
-    ):
+    if len(parts) == 1 and _is_its_own(parts[0], _held_out(parts[0], held_out)):
         return parts[0]
     return Joined(parts, held_out)
 
@@ -102,8 +104,8 @@ def seen_by(data: Dataset, sensors: Sensors) -> Dataset:
         return data.seen_by(sensors)
     if Sensors(**data.record["sensors"]) != sensors:
         raise InputError(
-            f"{data.name} holds its proprioception on another agent's scale. Give it first, or with --from "
-            "the agent that played it."
+            f"{data.name} holds its proprioception on another agent's scale. Give it to --from "
+            "with the agent that played it."
         )
     return data
 
@@ -111,6 +113,26 @@ def seen_by(data: Dataset, sensors: Sensors) -> Dataset:
 def same_rate(one: float | None, other: float | None) -> bool:
     """A rate that is not stated may be any."""
     return not (one and other) or math.isclose(one, other, rel_tol=RATE_SLACK)
+
+
+def _sensors_of(parts: Sequence[Dataset]) -> Sensors:
+    """Ranges that hold every part's values, unless a part is stored on a scale of its own."""
+    fixed = [one for one in parts if not isinstance(one, Tiled)]
+    first, *others = (Sensors(**one.record["sensors"]) for one in fixed[:1] or parts)
+    spans = {
+        name: widest([span, *(one.proprio[name] for one in others)]) for name, span in first.proprio.items()
+    }
+    return Sensors(first.cameras, spans)
+
+
+def widest(spans: Sequence[Sequence[Sequence[float]]]) -> list[list[float]]:
+    """The least lows and the greatest highs."""
+    lows, highs = np.stack(spans, 1)
+    return [lows.min(0).tolist(), highs.max(0).tolist()]
+
+
+def _is_its_own(data: Dataset, held_out: np.ndarray) -> bool:
+    return np.array_equal(np.flatnonzero(held_out), data.indices("eval"))
 
 
 def _held_out(data: Dataset, marks: Collection[int]) -> np.ndarray:
@@ -121,7 +143,8 @@ def _held_out(data: Dataset, marks: Collection[int]) -> np.ndarray:
 
 def _require_alike(data: Dataset, first: Dataset) -> None:
     def kind(one: Dataset) -> dict[str, object]:
-        sensors = [name for group in one.record.get("sensors", {}).values() for name in group]
+        seen = Sensors(**one.record.get("sensors", {"cameras": {}, "proprio": {}}))
+        sensors = [*seen.cameras, *(f"{name} of {len(low)}" for name, (low, _) in seen.proprio.items())]
         return {
             "action axes": one.action_dim,
             "actions that are": "choices" if one.record.get("discrete") else "numbers",
@@ -149,6 +172,5 @@ def _shared_record(parts: Sequence[Dataset]) -> dict:
     for name in ("camera", "fps", "position"):
         record |= next(({name: one[name]} for one in records if name in one), {})
     if all("action_bounds" in one for one in records):
-        low, high = np.stack([one["action_bounds"] for one in records], 1)
-        record["action_bounds"] = [low.min(0).tolist(), high.max(0).tolist()]
+        record["action_bounds"] = widest([one["action_bounds"] for one in records])
     return {**record, "format": "joined", "parts": [one.describe() for one in parts]}

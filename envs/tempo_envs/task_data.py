@@ -29,7 +29,9 @@ def task_of(dataset: Dataset, given: str | None) -> str | None:
 def open_for(source: Source, task: str | None, image_size: int = 224, frame_stride: int = 5) -> Dataset:
     """Checked against the task. Data with states alone gets frames of this size and stride."""
     dataset = open_dataset(source)
-    if dataset.record.get("task") and task in (None, dataset.record["task"]):
+    if (stated := dataset.record.get("task")) and (
+        task in (None, stated) or resolve(task).task.name == stated
+    ):
         return dataset
     if task and resolve(task).task.name == "GymPushT":
         return as_gym_pusht(dataset)

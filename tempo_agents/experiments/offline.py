@@ -19,6 +19,7 @@ from tempo_datasets.dataset import ACTION, PIXELS
 from tempo_datasets.errors import require_between
 from tempo_datasets.files import FolderKind, write_json
 from tempo_datasets.frames import resize
+from tempo_datasets.joined import joined
 from tempo_datasets.windows import draw_starts
 from tempo_envs.recorded import source_episode
 
@@ -48,7 +49,7 @@ def score_offline(agent: TempoAgent, data: Dataset, windows: int = 100) -> dict[
     task, theirs = agent.provenance.get("task"), data.record.get("task")
     if task and theirs and task != theirs:
         raise InputError(f"{data.name} is of {theirs}, and the agent of {task}. Give data of {task}.")
-    seen, stats = as_trained(agent, data), agent.parts.actions
+    seen, stats = joined([as_trained(agent, data)], agent.parts.held_out), agent.parts.actions
     starts, goals, recorded, last, episodes = _windows(agent, seen, windows)
     (aimed, planned), (_, misled) = (
         agent.decider.first_plans(list(starts), [((one,),) for one in shown])

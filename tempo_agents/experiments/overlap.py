@@ -21,8 +21,12 @@ def overlaps(arms: Mapping[str, Any], condition: Condition) -> dict[str, str]:
 
 def _overlap(history: Mapping[str, Any], condition: Condition) -> str:
     train, fit = history.get("train", {}), history.get("fit", {})
-    same = [condition.settings["dataset_sha256"] in _hashes(one.get("data", {})) for one in (train, fit)]
-    if (any(same) and condition.settings["split"] == "train") or (same[1] and not fit.get("held_out", True)):
+    sha256, split = condition.settings["dataset_sha256"], condition.settings["split"]
+    same = [
+        [part for part in _parts(one.get("data", {})) if part.get("sha256") == sha256] for one in (train, fit)
+    ]
+    learned = [split == "train" or not part.get("own_split", True) for parts in same for part in parts]
+    if any(learned) or (same[1] and not fit.get("held_out", True)):
         return "yes"
     if "published" in train:  # their training held out none of our evaluation episodes
         return "likely" if "format" in (condition.data or {}) else "no"
@@ -31,5 +35,5 @@ def _overlap(history: Mapping[str, Any], condition: Condition) -> str:
     return "no" if same[0] else "other data"
 
 
-def _hashes(data: Mapping[str, Any]) -> list[str | None]:
-    return [one.get("sha256") for one in data.get("parts", [data])]
+def _parts(data: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return data.get("parts", [data])

@@ -12,6 +12,11 @@ CAMERA_SHIFTS_SEEN = (*SHIFTS_SEEN, "noise", "camera_shift")
 
 def seen_shifts(arm: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:
     """`arm` and `settings` are as a result records them."""
-    train = arm.get("provenance", {}).get("train", {})
+    train = (history := arm.get("provenance", {})).get("train", {})
     seen = CAMERA_SHIFTS_SEEN if train.get("objective") == ACTIONS else SHIFTS_SEEN
-    return [shift for shift in shifts_in(settings["shift"]) if train.get("augment") and shift in seen]
+    practised = [shift for one in history.get("practice", ()) for shift in shifts_in(one["shift"])]
+    return [
+        one
+        for one in shifts_in(settings["shift"])
+        if one in practised or (train.get("augment") and one in seen)
+    ]

@@ -89,7 +89,7 @@ class BlockStart(nn.Module):
         blocks, here = torch.cat([blocks[1:], plan[:1]]), seen[0]
 
         nearest = distance(decider.parts.metric, here, goals).argmin(0, keepdim=True)
-        goal = target = goals.index_select(0, nearest)[0]
+        target = goals.index_select(0, nearest)[0]
         if isinstance(subgoals := decider.stages.subgoals, ProposedSubgoals):
             target = subgoals.start(torch.default_generator, torch.where(begun > 0, before, here)).aim(
                 here, target
@@ -112,8 +112,8 @@ class BlockStart(nn.Module):
             torch.where(due, len(plan), left),
         )
         if decider.settings.stay:
-            episode.target, stays = goal, decider.within_staying(here, goal)
-            stays = stays & (begun > 0) if decider.parts.hold == "repeat" else stays
+            episode.target, stays = decider.nearest_example(here, goals)
+            stays = stays & (begun > 0) if decider.staying.repeats else stays
             plan = torch.where(
                 stays, decider.staying(decider.planner.problem(path_cost, [episode], 1, []))[0], plan
             )

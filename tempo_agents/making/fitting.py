@@ -17,7 +17,7 @@ from tempo_agents.making.schedule import Schedule
 from tempo_agents.metric import MetricSettings
 from tempo_agents.metric.offline import fit_metric
 from tempo_agents.metric.registry import PAPERS, Choice, require_metric
-from tempo_agents.parts import Parts
+from tempo_agents.parts import Parts, Sensing
 from tempo_agents.prior.flow import FlowPrior
 from tempo_agents.prior.hindsight import Hindsight
 from tempo_agents.prior.training import Prior, fit_prior
@@ -28,7 +28,7 @@ from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets import Dataset, InputError
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.formats.arrays import Listed
-from tempo_datasets.joined import marks_of
+from tempo_datasets.joined import marks_of, widest
 from tempo_envs.registry import BUILT_IN
 from tempo_envs.simulator import bounds_of
 
@@ -92,8 +92,11 @@ def fit_parts(
     record["fit"] = {**asdict(schedule), **about("fit"), "held_out": not isinstance(episodes, Listed)}
     sensors = sensing_of(episodes, record.get("train", {}).get("data", {}))
     # Our own tasks' actions are all velocities, forces or offsets. Of anyone else's, nothing is guessed.
-    tasks = {one.get("task") or record["task"] for one in data.get("parts", [data])}
+    tasks = _tasks_of(record)
     hold = "zero" if sensors.position or tasks <= BUILT_IN.keys() else None
+    if start and _tasks_of(start.provenance) == tasks:
+        actions, sensors = _as_wide_as(start, actions, sensors)
+        hold = start.hold or hold
     parts = Parts(
         model.model, fitted, actions, tracks, record, metric_settings=sizes, sensors=sensors, hold=hold
     )
@@ -127,6 +130,20 @@ def fit_parts(
     if schedule.decoder_steps:
         parts = with_decoder(parts, model, sources["decoder"], schedule.decoder_steps, seed)
     return judged(parts, model, episodes)
+
+
+def _tasks_of(record: Mapping[str, Any]) -> set[str | None]:
+    data = record.get("fit", {}).get("data", {})
+    return {one.get("task") or record.get("task") for one in data.get("parts", [data])}
+
+
+def _as_wide_as(start: Parts, actions: ActionStats, sensors: Sensing) -> tuple[ActionStats, Sensing]:
+    """New episodes of the same robot may cover a corner of what it knows."""
+    low, high = widest([(one.low, one.high) for one in (start.actions, actions)])
+    now, before = sensors.position, start.sensors.position
+    if now and now.span and before and before.span:
+        sensors = replace(sensors, position=replace(now, span=widest([now.span, before.span])))
+    return replace(start.actions, low=low, high=high), sensors
 
 
 def _for_model(schedule: Schedule, model: FrozenModel, episodes: Dataset | Simulated) -> Schedule:

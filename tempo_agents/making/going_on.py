@@ -12,7 +12,7 @@ from tempo_agents.making import lessons
 from tempo_agents.making.recipes import AgentRecipe
 from tempo_agents.making.schedule import Schedule
 from tempo_agents.metric.registry import name_of
-from tempo_agents.pretrained.sources import has_metric, size_at
+from tempo_agents.pretrained.sources import has_metric
 from tempo_agents.world_models.encoding import within
 from tempo_agents.world_models.recipe import ACTIONS, Recipe
 from tempo_datasets import Dataset, InputError
@@ -25,14 +25,14 @@ LEARNING_RATE = 1.5e-3  # about half of a fresh model's
 
 
 def agent_at(source: str, device: str) -> TempoAgent:
-    if (size := size_at(source, "compact")) != "compact":
+    if not has_metric(source, "compact"):
+        raise InputError(f"{source} holds a world model alone. Run `tempo fit` on it, which makes an agent.")
+    if (agent := TempoAgent.from_pretrained(source, device=device)).size != "compact":
         raise InputError(
-            f"{source} has a {size} world model, and --from goes on from compact ones. "
+            f"{source} has a {agent.size} world model, and --from goes on from compact ones. "
             "Give it more data with `tempo train` and `tempo fit`."
         )
-    if not has_metric(source, size):
-        raise InputError(f"{source} holds a world model alone. Run `tempo fit` on it, which makes an agent.")
-    return TempoAgent.from_pretrained(source, device=device)
+    return agent
 
 
 def require_actions_of(agent: TempoAgent, env_id: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tempo_agents.making.recipes import RANKED
+from tempo_agents.making.recipes import TO_OWN_GOAL
 from tempo_agents.metric import Track
 from tempo_agents.metric.bootstrapped import Bootstrapped
 from tempo_agents.metric.mismatch import Mismatch
@@ -45,8 +45,8 @@ def has_one_goal(parts: Parts) -> bool:
 def ranking(parts: Parts, settings: Settings) -> Settings:
     """The settings, changed so that the predictor and the distance have a say."""
     if has_one_goal(parts) and parts.prior is not None:
-        return settings.changed(**RANKED)
-    return settings.changed(rollouts=settings.rollouts or RANKED["rollouts"])
+        return settings.changed(**TO_OWN_GOAL)
+    return settings.changed(rollouts=settings.rollouts or TO_OWN_GOAL["rollouts"])
 
 
 def lesson_of(parts: Parts, model: FrozenModel, episode: Episode) -> Lesson:
@@ -91,10 +91,11 @@ def with_distance(
             parts, metric=fit_metric(metric, parts.metric_settings, tracks, model, **times, seed=seed)
         )
     examples = torch.cat([model.encode(one[None]) for one in parts.goal[0]])
-    if metric.own_goal is None or not metric.own_goal.has(examples).all():
+    if metric.own_goal is None:
         with seeded(seed):
             metric.own_goal = OwnGoal(examples, metric.kappa / block).to(model.device)
         metric.own_goal.set_scale(torch.cat(episodes))
+    metric.own_goal.examples = examples
     metric.own_goal.fit(episodes, [one.mismatches for one in lessons], steps, seed)
     return replace(parts, metric=metric)
 

@@ -30,6 +30,7 @@ from tempo_agents.pretrained.storage import write_agent
 from tempo_agents.progress import once
 from tempo_agents.world_models import verdict
 from tempo_agents.world_models.checkpoints import MODEL_FOLDER
+from tempo_agents.world_models.protocol import weights_hash
 from tempo_agents.world_models.training.compact import train_world_model
 from tempo_datasets import Dataset, InputError, open_dataset
 from tempo_datasets.dataset import PIXELS
@@ -90,6 +91,8 @@ class Making:
                 "--practise needs an env to play in, so give --task. On a robot, record what the Controller "
                 "does, and give that to --from as a --dataset."
             )
+        if start and task and not given:
+            going_on.require_actions_of(start, task)
         job = {
             "recipe": [self.name, practised, self.minutes, self.seed, self.hold],
             "data": given and given.sha256,
@@ -101,14 +104,16 @@ class Making:
             if start and practised and not given:
                 agent, reasons = self._told(start), list[str]()
             else:
-                data = given or self._recorded(named, str(task), work)
+                data = given or self._recorded(named, str(task), start, work)
                 logger.info("\n".join(inspection.describe(data, task)))
                 recipe, reasons = (named, []) if named else self._chosen(data, task, start, deadline, work)
                 agent = self._trained(recipe, data, start, work)
             if practised:
                 agent = self._practised(agent, str(task), practised, work)
                 data = data if given or not start else open_dataset(work / PRACTICE)
-            trial = Trial(task, data, bool(given), SCORING * 60 * self.minutes, self.command, work)
+            trial = Trial(
+                self.task or task, data, bool(given), SCORING * 60 * self.minutes, self.command, work
+            )
             agent, blocks = trial.of(agent, choose=not (named or practised or start))
             if practised:
                 blocks.append(practice.block_of(agent.provenance["practice"][-1]))
@@ -156,20 +161,24 @@ class Making:
         scenario = resolve(str(self.task))
         return scenario.task.name if scenario.shift else str(self.task)
 
-    def _recorded(self, named: AgentRecipe | None, task: str, work: Path) -> Dataset:
+    def _recorded(
+        self, named: AgentRecipe | None, task: str, start: TempoAgent | None, work: Path
+    ) -> Dataset:
         if named and named.collection:
             return self._kept(task, named.collection)
+        # An earlier agent may have learned from the episodes of this very seed.
+        seed = int(digest([self.seed, weights_hash(start.world_model)])[:6], 16) if start else self.seed
         seconds = 60 * self.minutes
         chosen = once(
             work / "collection.json",
-            lambda: asdict(choose_collection(resolve(task).task, seconds, self.seed)),
+            lambda: asdict(choose_collection(resolve(task).task, seconds, seed)),
         )
         if not (path := work / EPISODES).exists():
             logger.info(
                 "Recording %s episodes, which is as many as help or fit the time.", chosen["episodes"]
             )
             collect(task, path, Collection(**chosen), workers=1, provenance={"command": self.command})
-        return open_dataset(path)
+        return going_on.for_agent(start, open_dataset(path)) if start else open_dataset(path)
 
     def _kept(self, task: str, collection: Collection) -> Dataset:
         """The task's usual episodes go where `tempo collect` would put them."""
@@ -222,12 +231,14 @@ class Making:
         on = pick_device(self.device)
         parts, settings = load_parts(folder, "compact", None, None, None, None, on, recipe.settings)
         if start:
-            history = {"from": start.name, "practice": start.provenance.get("practice")}
-            parts.provenance.update({name: one for name, one in history.items() if one})
-            parts = replace(parts, hold=earlier.hold or parts.hold, goal=earlier.goal)
-        agent = self._told(TempoAgent(parts, settings, on, self.name or str(self.out)))
-        if not (self.name or start):
-            agent.settings = agent.settings.changed(stay=agent.parts.hold is not None)
+            parts = replace(parts, goal=earlier.goal)
+            parts.provenance.update(
+                {one: start.provenance[one] for one in start.provenance.keys() & {"practice"}}
+            )
+        agent = self._told(TempoAgent(parts, settings.changed(stay=False), on))
+        # Offsets of 0 follow the measured position, under which a loaded arm could sink.
+        wanted = settings.stay if self.name or start else not parts.sensors.position
+        agent.settings = settings.changed(stay=wanted and agent.parts.hold is not None)
         if agent.goal is None and recipe.task and resolve(recipe.task).task.one_goal:
             agent.goal = finished_states(data)
         return (
@@ -239,19 +250,20 @@ class Making:
     def _told(self, agent: TempoAgent) -> TempoAgent:
         """With the user's goal and way to hold."""
         parts = replace(agent.parts, hold=self.hold or agent.parts.hold)
+        if self.start:
+            parts = replace(parts, provenance={**parts.provenance, "from": self.start})
         agent = TempoAgent(parts, agent.settings, agent.device, self.name or str(self.out))
         if self.goal:
             agent.goal = AnyOf(self.goal)
         return agent
 
     def _practised(self, agent: TempoAgent, task: str, episodes: int, work: Path) -> TempoAgent:
-        env_id = resolve(self.task or task).env_id
-        going_on.require_actions_of(agent, env_id)
-        if resolve(task).task.one_goal and not self.goal:
+        if resolve(task).task.one_goal and not (self.goal or "practice" in agent.provenance):
             # Demonstrations end only roughly at the goal, and practice would learn their bias.
+            logger.info("Its goal is now %d of the task's own pictures. --goal gives yours.", GOAL_EXAMPLES)
             with EnvBatch(resolve(task).env_id, split="train") as envs:
                 agent.goal = AnyOf([one.goal for one in envs.reset(range(GOAL_EXAMPLES))])
-        rounds = practice.Practice(env_id, episodes, self.seed, work / "practice")
+        rounds = practice.Practice(self.task or task, episodes, self.seed, work / "practice")
         return rounds.of(agent, work / PRACTICE, self.command)
 
 

@@ -12,6 +12,7 @@ from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.rollouts import roll_out
 from tempo_agents.metric.mismatch import Mismatch
 from tempo_agents.planning.cem import draw_noise
+from tempo_agents.planning.episode import Steps
 from tempo_agents.planning.problem import Problem, Search
 from tempo_datasets import Episode, write_episodes
 from tempo_datasets.frames import resize
@@ -78,12 +79,20 @@ def play(agent: TempoAgent, envs: EnvBatch, windows: Sequence[int], spread: floa
     tape = Taping(player, len(windows))
     rollouts, episodes = roll_out(tape, envs, windows, hold=True, goal=agent.goal), tape.episodes()
     least = [
-        float(Mismatch(goal[-1], agent.parts.sensors.across)(episode.frames).min())
+        _least_mismatch(episode.frames, goal, agent.parts.sensors.across)
         for goal, episode in zip(tape.goals, episodes, strict=True)
     ]
     write_episodes(
         out, episodes, {"mismatch": least, "success": [one["success"] for one in rollouts]}, overwrite=True
     )
+
+
+def _least_mismatch(frames: np.ndarray, goal: Steps, tiles: int) -> float:
+    """Summed over the goal's steps, at frames that come in their order."""
+    so_far = np.zeros(len(frames))
+    for examples in goal:
+        so_far = np.minimum.accumulate(so_far + Mismatch(examples, tiles)(frames))
+    return float(so_far[-1])
 
 
 def record_of(agent: TempoAgent, task: str) -> dict[str, Any]:

@@ -12,8 +12,10 @@ import numpy as np
 from tqdm import tqdm
 
 from tempo_agents.agent import TempoAgent
+from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.reporting.pages import Block
 from tempo_agents.making import lessons
+from tempo_agents.making.judging import judged
 from tempo_agents.making.playing import play, record_of
 from tempo_agents.parts import Parts
 from tempo_agents.planning.settings import Settings
@@ -44,6 +46,7 @@ class Practice:
 
     def __init__(self, env_id: str, episodes: int, seed: int, work: Path) -> None:
         self._scenario, self._episodes, self._seed, self._work = resolve(env_id), episodes, seed, work
+        self._env = env_id
         self._rounds = int(np.clip(round(episodes / ROUND_EPISODES), 2, MOST_ROUNDS))
         self._checked = int(np.clip(CHECK_SHARE * episodes / self._rounds, 1, MOST_CHECKED))
         self._files: list[EpisodeFile] = []
@@ -53,10 +56,9 @@ class Practice:
         """The agent of the last round that was kept. The episodes go to the file `out`."""
         task, keywords = self._scenario.task, dict(agent.env_kwargs, split="train")
         if not task.step_limit:
-            keywords |= {
-                "goal_offset": agent.metric.max_gap if agent.goal is not None else agent.metric.kappa
-            }
-            keywords["skip_solved"] = True
+            keywords |= {"goal_offset": agent.metric.kappa, "skip_solved": True}
+            keywords["budget"] = 2 * (agent.metric.kappa if agent.goal is None else agent.metric.max_gap)
+        condition = Condition.of(self._env, keywords)
         windows = (
             np.random.default_rng([_STREAM, self._seed]).choice(2**30, self._episodes, replace=False).tolist()
         )
@@ -64,7 +66,7 @@ class Practice:
         explored = np.array_split(windows[self._checked * (1 + tries * self._rounds) :], self._rounds)
         self._work.mkdir(exist_ok=True)
         with (
-            EnvBatch(self._scenario.env_id, **keywords) as self._envs,
+            EnvBatch(condition.env_id, **condition.keywords) as self._envs,
             tqdm(desc="practise", total=self._episodes, unit="episode", disable=None) as self._bar,
         ):
             log = [kept := {"learned": "nothing", "episodes": 0, **self._check(agent, checks), "kept": True}]
@@ -82,12 +84,15 @@ class Practice:
         write_episodes(out, self._all(), record, overwrite=True)
         about = {
             "env": self._scenario.env_id,
+            "shift": self._scenario.shift,
             "episodes": self._episodes,
             "seed": self._seed,
             "command": command,
         }
         history = [*agent.provenance.get("practice", ()), {**about, "checked": self._checked, "rounds": log}]
-        parts = replace(agent.parts, provenance={**agent.provenance, "practice": history})
+        verdict = judged(agent.parts, agent.decider.model, EpisodeFile(out)).provenance["verdict"]
+        changed = {"task": task.name, "practice": history, "verdict": verdict}
+        parts = replace(agent.parts, provenance=agent.provenance | changed)
         return TempoAgent(parts, agent.settings, agent.device, agent.name)
 
     def _all(self) -> Iterator[Episode]:

@@ -42,7 +42,6 @@ def fit_metric(
             if isinstance(choice, str):
                 metric.set_scale(torch.cat([track.latents for track in tracks]))
             metric.displacement.fill_(displacement)
-            metric.own_goal = None  # any that it had was of the latents that it came from
             metric.fit(tracks, steps, seed)
             return metric.eval()
         metric = build_metric(choice, settings, width, kappa, max_gap, components_for(width))

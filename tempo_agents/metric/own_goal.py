@@ -13,7 +13,7 @@ from tempo_agents.networks import BATCH, Residual, descend, normal_like
 DISCOUNT, HOP = 0.96, 2  # for each block, and the blocks in a bootstrapped target
 EXPECTILE, SLOW_RATE, NOISE = 0.7, 0.02, 0.02
 BEST_SHARE, SHARPNESS = 0.02, 1.4
-SAME = 1e-3  # in spreads, for the rounding of another machine's encoder
+SAME = 0.1  # in spreads, which leaves room for a GPU's rounding
 
 
 class OwnGoal(nn.Module):

@@ -26,13 +26,13 @@ class Staying:
             [torch.zeros(1, axes), *(size * way for size in SIZES for way in (ways, -ways))]
         )
         self._weights = torch.ones(len(self._moves))
-        self._weights[0], self._repeats = TRUST, repeats
+        self._weights[0], self.repeats = TRUST, repeats
 
     def __call__(self, problem: Problem) -> Tensor:
         axes, steps = problem.action_dim, len(problem.std) // problem.action_dim
-        still = problem.last_action[:, None, -axes:].repeat(1, 1, steps) * self._repeats
+        still = problem.last_action[:, None, -axes:].repeat(1, 1, steps) * self.repeats
         moves = problem.feasible(still + self._moves.to(still).repeat(1, steps) * problem.std)
-        plans = torch.stack([moves, moves if self._repeats else problem.feasible(0 * moves)], 2)
+        plans = torch.stack([moves, moves if self.repeats else problem.feasible(0 * moves)], 2)
         costs = problem.cost(problem.rollout(plans), plans) * self._weights.to(still)
         return plans.take_along_dim(costs.argmin(1)[:, None, None, None], dim=1)[:, 0, :1]
 

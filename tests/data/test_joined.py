@@ -64,6 +64,7 @@ def test_proprioception_is_put_on_one_scale():
     data = Joined([first, second])
     assert first.record["sensors"] != second.record["sensors"]
     assert np.array_equal(*(one.frames for one in data.read([0, 10])))
+    assert data.record["sensors"] == second.record["sensors"]  # whose range holds the other's
 
 
 @pytest.mark.parametrize(
@@ -77,3 +78,9 @@ def test_proprioception_is_put_on_one_scale():
 def test_other_sensors_or_actions_are_refused_by_name(other, message):
     with pytest.raises(InputError, match=message):
         Joined([numbered([0]), other()])
+
+
+def test_marks_are_of_whole_episodes_whatever_the_joined_stride():
+    close = numbered(range(10), steps=13)
+    data = Joined([close, numbered([20], 5, 15)])
+    assert marks_of(data, data.indices("eval")) == marks_of(close, [9])

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from tempo_agents import TempoAgent, networks
 from tempo_agents.cli import main
 from tempo_agents.making import lessons, practice
+from tempo_agents.making.playing import _least_mismatch
 from tempo_agents.metric.mismatch import Mismatch
 from tempo_agents.metric.own_goal import OwnGoal
 from tempo_agents.pretrained.names import WEIGHTS
@@ -76,7 +77,7 @@ def quick():
     return "quick"
 
 
-def practised(agent, work, episodes=20, task="tempo/TwoRoom-v0"):
+def practised(agent, work, episodes=20, task="tworoom-blur+noise"):
     return practice.Practice(task, episodes, 0, work).of(agent, work.with_suffix(".h5"), "command")
 
 
@@ -159,7 +160,7 @@ def test_a_benchmarks_one_goal_is_shown_with_the_pusher_anywhere_but_on_the_bloc
         ("--from lewm/cube --dataset robot.npz#front", "2 action axes, and lewm/cube 5"),
         ("--from lewm/tworoom --dataset robot.npz#front,joints", "other columns"),
         ("--dataset robot.npz#front --practise 20", "needs an env"),
-        ("--dataset robot.npz#front robot.npz#front,joints", "sensors: front, joints"),
+        ("--dataset robot.npz#front robot.npz#front,joints", "sensors: front, joints of 2"),
         ("--from quick --practise 20 --out quick --overwrite", "which it is made from"),
         ("--task tworoom-blur", "plain task"),
         ("--from a --from b --practise 20", "given twice"),
@@ -169,3 +170,26 @@ def test_what_it_cannot_go_on_from_is_refused_before_any_work(flags, message, qu
     np.savez("robot.npz", **robot_recording(10, 25))
     assert main(["make", *flags.split()]) == 2 and message in capsys.readouterr().err
     assert json.loads((in_tmp / quick / "config.json").read_bytes()) and not list(in_tmp.glob("runs/*"))
+
+
+def test_another_robot_inherits_no_way_to_hold(in_tmp):
+    rows = robot_recording(10, 30)
+    np.savez(
+        "robot.npz",
+        **{
+            name: rows[name].repeat(4, 1).repeat(3, 2) if name == "front" else rows[name]
+            for name in ("front", "action", "ep_len")
+        },
+    )
+    assert main(["make", "--from", "best/tworoom", "--dataset", "robot.npz", "--minutes", "0.1"]) == 0
+    new = TempoAgent.from_pretrained("runs/best-tworoom-more")
+    assert new.parts.hold is None and not new.settings.stay and min(new.parts.actions.low) > 2
+
+
+def test_goals_in_order_are_matched_in_their_order():
+    goal, there_and_back = ((table(30, 0),), (table(10, 0),)), [table(10, 0), table(30, 0), table(10, 0)]
+    assert (
+        _least_mismatch(np.stack(there_and_back), goal, 1)
+        == 0
+        < _least_mismatch(np.stack(there_and_back[:2]), goal, 1)
+    )

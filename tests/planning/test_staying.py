@@ -59,3 +59,17 @@ def test_more_episodes_end_at_their_goal():
         arms, "wallrandom", windows=20, goal_offset=40, split="train", hold=True, **best.env_kwargs
     ).rows()
     assert rows[2]["success_at_end"] >= rows[3]["success_at_end"] + 15
+
+
+@pytest.mark.slow
+def test_an_agent_of_offsets_never_repeats_one_to_stay(robot):
+    repeating = TempoAgent(
+        replace(robot.parts, hold="repeat"), robot.settings.changed(stay=True), robot.device
+    )
+    assert not repeating.decider.staying.repeats
+
+
+def test_staying_follows_a_controllers_own_way_to_hold():
+    agent = TempoAgent.from_pretrained("best/tworoom")
+    with Controller(agent, hold="repeat") as repeating, Controller(agent, hold=[0.1, 0]) as parked:
+        assert repeating._decider.staying.repeats and not parked._decider.settings.stay
