@@ -115,9 +115,7 @@ class Controller:
         self._collect()
         if fault := self._camera_fault(frame):
             return self._stop(fault, position)
-        return self._drive(
-            frame.copy(), position
-        )  # a camera's driver may write its next frame into that array
+        return self._drive(frame.copy(), position)  # a camera's driver may write its next frame into it
 
     def wait(self) -> None:
         """Block until the planner has nothing left to do, as a simulator that is not in real time may."""

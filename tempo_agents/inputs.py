@@ -48,11 +48,8 @@ class Inputs:
         """`(B, H, W, 3)` frames, a goal for each, and whether they came as a single frame."""
         if (frames := self.frames(obs, "obs")).ndim > 4:
             raise InputError(f"obs must have shape (H, W, 3) or (N, H, W, 3), got {frames.shape}.")
-        return (
-            frames.reshape(-1, *frames.shape[-3:]),
-            self.goals(goal, frames, shared=False),
-            frames.ndim == 3,
-        )
+        goals = self.goals(goal, frames, shared=False)
+        return frames.reshape(-1, *frames.shape[-3:]), goals, frames.ndim == 3
 
     def goals(self, goal: Any, frames: np.ndarray, shared: bool = True) -> list[Steps]:
         """One for each frame. An array's single goal serves a batch only where it may be `shared`."""

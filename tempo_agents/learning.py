@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tempo_agents.adaptation import Adapter, Experience
+from tempo_agents.adaptation import Experience
 from tempo_agents.metric import MetricLearner, Track
 from tempo_agents.metric.buffer import OWN_CAPACITY
 from tempo_agents.planning.episode import EpisodeMemory
@@ -29,11 +29,6 @@ class OnlineLearning:
         self.training, self.teaches_metric, self.teaches_prior = False, True, False
         self._reads_frames = hasattr(stages.encoder, "learn")
         self._recorded: dict[EpisodeMemory, deque[Moment]] = {}
-
-    @property
-    def adapter(self) -> Adapter | None:
-        """What tunes the encoder's copy, with `adapt`."""
-        return getattr(self._stages.encoder, "adapter", None)
 
     @property
     def counts(self) -> list[str]:
@@ -114,11 +109,8 @@ class OnlineLearning:
             stage.restore(state["stages"][name])
 
     def _taught(self) -> dict[str, Any]:
-        return {
-            name: stage
-            for name, stage in self._stages.learners().items()
-            if self.teaches_prior or name != "prior"
-        }
+        learners = self._stages.learners()
+        return {name: one for name, one in learners.items() if self.teaches_prior or name != "prior"}
 
     def _kept(self, frame: np.ndarray) -> np.ndarray:
         """No larger than the model reads."""

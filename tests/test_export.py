@@ -31,7 +31,7 @@ from tempo_agents.planning import Settings
 from tempo_agents.planning.staying import NEAR, Staying
 from tempo_agents.prior.flow import FlowPrior
 from tempo_agents.subgoals.proposed import Proposer
-from tempo_agents.world_models.compact import CompactConfig, CompactWorldModel
+from tempo_agents.world_models.compact.model import CompactConfig, CompactWorldModel
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.frames import resize
 from tempo_datasets.sensors import Sensors

@@ -236,7 +236,12 @@ def test_assigning_keeps_what_was_gathered_online(agent):
     for _ in range(6):
         learner.act(OBS[0], GOALS[0])
     learner.cost = nearest_approach
-    assert learner.learning.adapter.seen == len(learner.learning.adapter.episodes) == 1 and learner.training
+    assert (
+        learner.decider.stages.encoder.adapter.seen
+        == len(learner.decider.stages.encoder.adapter.episodes)
+        == 1
+        and learner.training
+    )
 
 
 def test_a_subgoals_actions_are_checked_and_clipped(agent):

@@ -214,3 +214,12 @@ def resumable(out: Path, settings: Mapping[str, Any], source: tuple[str, ...] = 
         lock.release()
         if finished or all(path.name == "lock" for path in work.iterdir()):
             shutil.rmtree(work)
+
+
+@contextmanager
+def work_for(out: PathLike | None, overwrite: bool, kind: FolderKind, job: Any) -> Iterator[Path]:
+    """A `resumable` folder for `out`, which must be free, or a temporary one if there is no `out`."""
+    if out is not None:
+        require_free(Path(out), overwrite, kind)
+    with tempfile.TemporaryDirectory() if out is None else resumable(Path(out), job) as work:
+        yield Path(work)

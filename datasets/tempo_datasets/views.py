@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 
@@ -22,11 +23,8 @@ class View(Dataset):
 
     def __init__(self, source: Dataset) -> None:
         self._source, self.name, self.record = source, source.name, dict(source.record)
-        self.lengths, self.frame_shape, self.frame_stride = (
-            source.lengths,
-            source.frame_shape,
-            source.frame_stride,
-        )
+        self.lengths, self.frame_shape = source.lengths, source.frame_shape
+        self.frame_stride = source.frame_stride
         self.action_dim, self.widths = source.action_dim, dict(source.widths)
         self.sources, self.unused, self.notes = source.sources, source.unused, source.notes
         self.scaled_to = source.scaled_to
@@ -37,6 +35,17 @@ class View(Dataset):
         view = copy.copy(self)
         view._source, view.scaled_to = source, source.scaled_to
         return view
+
+    def _read(self, source: Read, column: str, index: int, rows: slice) -> np.ndarray:
+        return source(column, index, rows)
+
+    @contextmanager
+    def _reading(self) -> Iterator[Read]:
+        with self._source.reading() as source:
+            yield partial(self._read, source)
+
+    def _digest(self) -> str:
+        return self._source.sha256
 
 
 class Offsets(View):
@@ -54,17 +63,11 @@ class Offsets(View):
         self.sources = {**source.sources, ACTION: f"{source.sources.get(ACTION) or ACTION} less {position}"}
         self.unused = tuple(one for one in source.unused if one != source.sources.get(position, position))
 
-    @contextmanager
-    def _reading(self) -> Iterator[Read]:
-        with self._source.reading() as source:
-
-            def read(column: str, index: int, rows: slice) -> np.ndarray:
-                found = source(column, index, rows)
-                if column != ACTION:
-                    return found
-                return found.astype(np.float64) - source(self._position, index, rows).reshape(found.shape)
-
-            yield read
+    def _read(self, source: Read, column: str, index: int, rows: slice) -> np.ndarray:
+        found = source(column, index, rows)
+        if column != ACTION:
+            return found
+        return found.astype(np.float64) - source(self._position, index, rows).reshape(found.shape)
 
     def _digest(self) -> str:
         return digest([self._source.sha256, MINUS, self._position])

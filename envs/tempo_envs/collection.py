@@ -103,20 +103,10 @@ def collect(
         sample = record_episode(simulator, 0)
     record = {"task": scenario.task.name, **actions, **asdict(settings)}
     # The sample keeps a resumed run from mixing episodes when a user's env or policy has changed since.
-    with resumable(
-        out,
-        {
-            **record,
-            "sample": [sample.actions.tolist(), zlib.crc32(sample.frames.data)],
-            "own": scenario.task.source,
-        },
-        FRAMES,
-    ) as work:
-        size = (
-            HEAVY_SHARD_EPISODES
-            if scenario.task.heavy or simulator.episode_steps >= LONG_EPISODE
-            else SHARD_EPISODES
-        )
+    sampled = [sample.actions.tolist(), zlib.crc32(sample.frames.data)]
+    with resumable(out, {**record, "sample": sampled, "own": scenario.task.source}, FRAMES) as work:
+        heavy = scenario.task.heavy or simulator.episode_steps >= LONG_EPISODE
+        size = HEAVY_SHARD_EPISODES if heavy else SHARD_EPISODES
         shards = {
             work / f"{first}.h5": range(first, min(first + size, settings.episodes))
             for first in range(0, settings.episodes, size)

@@ -1,8 +1,5 @@
 """Diffusion Policy's Push-T recordings, in the units of our Push-T or as gym-pusht shows them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 
 from tempo_datasets.dataset import ACTION, PIXELS, STATE, Dataset, Read
@@ -42,19 +39,10 @@ class PusherAlone(View):
         super().__init__(source)
         self._states, self.widths = states, {PUSHER: 2}
 
-    @contextmanager
-    def _reading(self) -> Iterator[Read]:
-        with self._source.reading() as source:
-
-            def read(column: str, index: int, rows: slice) -> np.ndarray:
-                if column == PUSHER:
-                    return source(self._states, index, rows)[:, :2]
-                return source(column, index, rows)
-
-            yield read
-
-    def _digest(self) -> str:
-        return self._source.sha256
+    def _read(self, source: Read, column: str, index: int, rows: slice) -> np.ndarray:
+        if column == PUSHER:
+            return source(self._states, index, rows)[:, :2]
+        return source(column, index, rows)
 
 
 class PushTRecordings(View):
@@ -70,23 +58,12 @@ class PushTRecordings(View):
             "which is what Push-T takes."
         )
 
-    @contextmanager
-    def _reading(self) -> Iterator[Read]:
-        with self._source.reading() as source:
-
-            def read(column: str, index: int, rows: slice) -> np.ndarray:
-                if column not in (ACTION, STATE):
-                    return source(column, index, rows)
-                states = source(self._states, index, slice(0, self.lengths[index])).astype(np.float64)
-                moves = source(ACTION, index, slice(0, len(states) - 1)) - states[:-1, :2]
-                return (
-                    moves / ACTION_SCALE if column == ACTION else np.hstack([states, _velocities(moves)])
-                )[rows]
-
-            yield read
-
-    def _digest(self) -> str:
-        return self._source.sha256
+    def _read(self, source: Read, column: str, index: int, rows: slice) -> np.ndarray:
+        if column not in (ACTION, STATE):
+            return source(column, index, rows)
+        states = source(self._states, index, slice(0, self.lengths[index])).astype(np.float64)
+        moves = source(ACTION, index, slice(0, len(states) - 1)) - states[:-1, :2]
+        return (moves / ACTION_SCALE if column == ACTION else np.hstack([states, _velocities(moves)]))[rows]
 
 
 def _velocities(moves: np.ndarray) -> np.ndarray:

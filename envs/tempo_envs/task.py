@@ -12,8 +12,9 @@ from tempo_datasets import Source
 from tempo_datasets.errors import InputError, require_choice
 from tempo_envs.simulator import Simulator, simulator_of
 from tempo_envs.windows import OWN
-from tempo_envs.wrappers import FactorShift, GoalWindow
 from tempo_envs.wrappers.catalogue import CORRUPTIONS, OURS, PAPERS, PLANAR
+from tempo_envs.wrappers.factor_shift import FactorShift
+from tempo_envs.wrappers.goal_window import GoalWindow
 from tempo_envs.wrappers.proprioception import Proprioception
 
 SPELLINGS = {"color_jitter": "colour_jitter"}

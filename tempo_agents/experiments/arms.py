@@ -60,12 +60,8 @@ def saved_arm(saved: TempoAgent, others: Mapping[str, Agent]) -> dict[str, Agent
 
 def our_arm(agent: TempoAgent, **options: bool) -> dict[str, Agent]:
     """TEMPO with the options that the paper lacks, if any is on."""
-    name = " + ".join(option for option, on in options.items() if on)
-    return (
-        {f"{name} (ours)": agent.with_settings(**{one: True for one in options if options[one]})}
-        if name
-        else {}
-    )
+    on = [option for option in options if options[option]]
+    return {f"{' + '.join(on)} (ours)": agent.with_settings(**dict.fromkeys(on, True))} if on else {}
 
 
 class WrongGoal:
@@ -164,10 +160,8 @@ def describe_arm(agent: Agent) -> dict[str, Any]:
         return {"class": code_name(agent), "ours": False}
     code = {name: code_name(part) for name, part in agent.settings.own.items()}
     prior = agent.settings.needs_prior and agent.parts.prior
-    guide, encoder = (
-        agent.settings.route and agent.parts.guide,
-        agent.settings.adapt and agent.parts.encoder,
-    )
+    guide = agent.settings.route and agent.parts.guide
+    encoder = agent.settings.adapt and agent.parts.encoder
     return {
         "class": code_name(agent),
         "ours": type(agent) is TempoAgent and CUSTOM not in (agent.size, name_of(agent.metric)) and not code,
@@ -203,10 +197,5 @@ def describe_learning(learner: TempoAgent, before: Mapping[str, Any]) -> dict[st
     episodes = {
         name: learner.provenance.get(name, 0) - known.get(name, 0) for name in learner.learning.counts
     }
-    return {
-        **episodes,
-        **{
-            name: after[name]
-            for name in ("guide_sha256", "tuned_encoder_sha256", "adapted_by", "prior_sha256")
-        },
-    }
+    kept = "guide_sha256", "tuned_encoder_sha256", "adapted_by", "prior_sha256"
+    return episodes | {name: after[name] for name in kept}

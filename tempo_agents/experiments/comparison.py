@@ -48,14 +48,8 @@ def format_comparison(rows: list[dict[str, Any]]) -> str:
         for side in "ab":
             model = ", ".join(part for part in (row[f"model_{side}"], row[f"size_{side}"]) if part)
             cells += [row[f"arm_{side}"] + (model and f" ({model})"), format_estimate(row, f"success_{side}")]
-        table.append(
-            [
-                *cells,
-                format_estimate(row, "difference", "+"),
-                "" if row["p"] is None else f"{row['p']:.2g}",
-                row["run_b"] if several else "",
-            ]
-        )
+        p = "" if row["p"] is None else f"{row['p']:.2g}"
+        table.append([*cells, format_estimate(row, "difference", "+"), p, row["run_b"] if several else ""])
     windows, episodes = rows[0]["windows"], rows[0]["episodes"]
     method = (
         "too few for intervals" if rows[0]["p"] is None else "with 95% intervals and p grouped by episode"

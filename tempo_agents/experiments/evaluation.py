@@ -3,9 +3,7 @@
 import json
 import platform
 import re
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
 from numbers import Integral
@@ -41,7 +39,7 @@ from tempo_agents.goals import AnyOf, InOrder
 from tempo_agents.making.schedule import MAX_ROUNDS
 from tempo_agents.world_models.protocol import weights_hash
 from tempo_datasets.errors import InputError, require_at_most, require_whole
-from tempo_datasets.files import PathLike, atomic, digest, is_whole, require_free, resumable, write_json
+from tempo_datasets.files import PathLike, atomic, digest, is_whole, work_for, write_json
 from tempo_datasets.source import library_version
 from tempo_envs.batch import EnvBatch
 from tempo_envs.registry import BUILT_IN, resolve
@@ -164,12 +162,7 @@ class Run:
             "explain": bool(self.explain),
             "arms": arms,
         }
-        with ExitStack() as stack:
-            if out is None:
-                work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            else:
-                require_free(Path(out), overwrite, RESULT_FOLDER)
-                work = stack.enter_context(resumable(Path(out), {**job, "in": settings, "on": self.windows}))
+        with work_for(out, overwrite, RESULT_FOLDER, {**job, "in": settings, "on": self.windows}) as work:
             films = None if out is None else Films()
             gifs, records = zip(
                 *(self._run(condition, arms, work, films) for condition in conditions), strict=True

@@ -56,11 +56,7 @@ def describe(data: Dataset, task: str | None) -> list[str]:
     left_out = data.unused or (data.widths if PIXELS not in data.sources else ())
     if len(left_out) > MOST_COLUMNS:
         left_out = tuple(in_series(left_out))
-    return [
-        *said,
-        *data.notes,
-        f"Left out of training: {', '.join(left_out) or 'nothing'}.",
-    ]
+    return [*said, *data.notes, f"Left out of training: {', '.join(left_out) or 'nothing'}."]
 
 
 def write_sheet(data: Dataset, size: int, path: Path) -> list[int]:

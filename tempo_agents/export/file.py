@@ -18,7 +18,7 @@ from tempo_agents.export.traced import BlockStart, GivenNoise, GoalEncoder
 from tempo_agents.inputs import allowed_range
 from tempo_agents.metric.registry import CUSTOM, name_of
 from tempo_agents.prior.flow import FlowPrior
-from tempo_agents.world_models.compact import CompactWorldModel
+from tempo_agents.world_models.compact.model import CompactWorldModel
 from tempo_datasets.dataset import PIXELS
 from tempo_datasets.errors import InputError
 

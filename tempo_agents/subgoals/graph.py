@@ -50,13 +50,8 @@ class LandmarkGraph:
         misses = np.full((count, count), -1, np.int8)
         commonest = np.argsort(-times, kind="stable")[:MOST_EDGES]
         misses.flat[edges[commonest]] = times[commonest] < 2  # what happened once may be the encoder's slip
-        return cls(
-            landmarks,
-            misses,
-            _blind(tails, heads, count),
-            skip * tracks[0].stride,
-            float(np.median(distances)),
-        )
+        blind = _blind(tails, heads, count)
+        return cls(landmarks, misses, blind, skip * tracks[0].stride, float(np.median(distances)))
 
     def cells(self, latents: Tensor) -> np.ndarray:
         """The landmark nearest each of `(N, D)` latents."""
@@ -114,13 +109,8 @@ class LandmarkGraph:
     @classmethod
     def from_tensors(cls, saved: Mapping[str, Tensor]) -> Self:
         misses = np.empty((len(saved["landmarks"]),) * 2, np.int8)
-        graph = cls(
-            saved["landmarks"].float(),
-            misses,
-            saved["blind"].numpy(),
-            int(saved["stride"]),
-            float(saved["radius"]),
-        )
+        landmarks = saved["landmarks"].float()
+        graph = cls(landmarks, misses, saved["blind"].numpy(), int(saved["stride"]), float(saved["radius"]))
         graph.load_edges(saved)
         return graph
 

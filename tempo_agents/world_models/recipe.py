@@ -1,7 +1,6 @@
 """The recipes that world models are trained with."""
 
 import math
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from tempo_datasets.errors import (
@@ -26,7 +25,7 @@ ACTION_HEAD_WIDTH = 128
 PLDM_WEIGHTS = {"std_loss": 18.0, "cov_loss": 12.0, "temp_align_loss": 0.2, "std_t_loss": 0.7}
 
 
-class BaseRecipe(ABC):
+class BaseRecipe:
     """What every recipe checks and works out. Each declares these fields, with its own defaults and help."""
 
     batch_size: int
@@ -41,9 +40,9 @@ class BaseRecipe(ABC):
         require_at_most(MAX_BATCH, batch_size=self.batch_size)
         require_between(0, math.inf, learning_rate=self.learning_rate, weight_decay=self.weight_decay)
 
-    @abstractmethod
     def warmup(self, steps: int) -> int:
         """How many of `steps` the rate rises for."""
+        return WARMUP_STEPS
 
     def rate_at(self, step: int, steps: int) -> float:
         decay = (1 + math.cos(math.pi * step / steps)) / 2
@@ -147,9 +146,6 @@ class Recipe(JointRecipe):
     def noise_at(self, step: int) -> float:
         return self.keypoint_noise * min(1, step / (NOISE_RAMP * self.steps)) ** 2
 
-    def warmup(self, steps: int) -> int:
-        return WARMUP_STEPS
-
 
 @dataclass(frozen=True)
 class FullRecipe(JointRecipe):
@@ -220,9 +216,6 @@ class Distillation(BaseRecipe):
         """It grows from nothing, so that a fresh encoder first finds the thing in its own colour."""
         return self.hue * min(1, step / (NOISE_RAMP * self.steps)) ** 2
 
-    def warmup(self, steps: int) -> int:
-        return WARMUP_STEPS
-
 
 @dataclass(frozen=True)
 class PatchRecipe(BaseRecipe):
@@ -257,6 +250,3 @@ class PatchRecipe(BaseRecipe):
         super().__post_init__()
         require_whole(1, steps=self.steps, frames=self.frames, predictor_width=self.predictor_width)
         require_at_most(MAX_WIDTH, predictor_width=self.predictor_width)
-
-    def warmup(self, steps: int) -> int:
-        return WARMUP_STEPS

@@ -3,9 +3,9 @@
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from tempo_agents.world_models.compact import CompactConfig, CompactWorldModel
-from tempo_agents.world_models.full import FullConfig, FullWorldModel
-from tempo_agents.world_models.patch import PatchConfig, PatchWorldModel
+from tempo_agents.world_models.compact.model import CompactConfig, CompactWorldModel
+from tempo_agents.world_models.full.model import FullConfig, FullWorldModel
+from tempo_agents.world_models.patch.model import PatchConfig, PatchWorldModel
 from tempo_agents.world_models.protocol import WorldModel, weights_hash
 
 

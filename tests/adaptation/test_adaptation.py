@@ -16,7 +16,7 @@ from tempo_agents.experiments.arms import describe_arm
 from tempo_agents.experiments.online import learn_online
 from tempo_agents.world_models import FullConfig, FullWorldModel
 from tempo_agents.world_models.protocol import FrozenModel, tensors_hash, weights_hash
-from tempo_envs.wrappers import Blur
+from tempo_envs import Blur
 
 from helpers import QUICK_FLAGS, interrupt_call, starts
 
@@ -40,7 +40,7 @@ def experiences(dataset, change=lambda frames: frames, change_goals=False):
 
 
 def tuned_on(agent, episodes):
-    learner = agent.with_settings(adapt=True).learning.adapter
+    learner = agent.with_settings(adapt=True).decider.stages.encoder.adapter
     for episode in episodes:
         learner.add(episode)
     return learner.tune(None)

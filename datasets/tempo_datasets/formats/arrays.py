@@ -34,9 +34,6 @@ class Arrays(FlatDataset):
         self._key = key
         super().__init__(DICT_NAME, "arrays", key)
 
-    def _columns(self) -> AbstractContextManager[Columns]:
-        return nullcontext(self._flat)
-
     def _digest(self) -> str:
         numbers = {name: one for name, one in sorted(self._flat.items()) if one.dtype.kind in "buif"}
         contents = digest(

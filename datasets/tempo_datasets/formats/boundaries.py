@@ -118,21 +118,15 @@ def require_agreement(name: str, columns: Columns, starts: np.ndarray, lengths: 
         (EPISODE_NAMES, np.not_equal, "its episode index changes"),
         (STEP_NAMES, np.greater, "its step index goes back"),
     )
+    ends = starts + lengths
     for names, breaks, what in checks:
         for label in labelled(columns, names)[:1]:
-            if (names is STEP_NAMES or "/" not in label) and columns[label].shape[0] >= (
-                starts + lengths
-            ).max():
-                _require_within_episodes(name, np.ravel(columns[label][:]), starts, lengths, breaks, what)
-
-
-def _require_within_episodes(
-    name: str, column: np.ndarray, starts: np.ndarray, lengths: np.ndarray, breaks: np.ufunc, what: str
-) -> None:
-    rows = np.flatnonzero(breaks(column[:-1], column[1:])) + 1
-    inside = np.searchsorted(rows, starts + lengths) > np.searchsorted(rows, starts, side="right")
-    if inside.any():
-        raise InputError(
-            f"Within episode {inside.argmax()} of {name}, {what}. Sort the rows by episode and by step, as "
-            "numbers, and check that the episodes' marks cover every recording that was joined."
-        )
+            if (names is STEP_NAMES or "/" not in label) and columns[label].shape[0] >= ends.max():
+                column = np.ravel(columns[label][:])
+                rows = np.flatnonzero(breaks(column[:-1], column[1:])) + 1
+                if (inside := rows.searchsorted(ends) > rows.searchsorted(starts, "right")).any():
+                    raise InputError(
+                        f"Within episode {inside.argmax()} of {name}, {what}. Sort the rows by episode "
+                        "and by step, as numbers, and check that the episodes' marks cover every "
+                        "recording that was joined."
+                    )

@@ -11,16 +11,7 @@ import h5py
 from tempo_datasets.dataset import PIXELS, Dataset, undamaged
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import files_in, is_pointer
-from tempo_datasets.formats import (
-    archives,
-    flat_hdf5,
-    lerobot,
-    minari_data,
-    published,
-    swm_data,
-    videos,
-    zarr_data,
-)
+from tempo_datasets.formats import archives, flat_hdf5, minari_data, published, swm_data, videos, zarr_data
 from tempo_datasets.formats.action_files import IMAGE_SUFFIXES, NAMED
 from tempo_datasets.formats.arrays import NumpyFiles, holds_episodes
 from tempo_datasets.formats.boundaries import ACTION_NAMES, BOUNDARY_NAMES, role_of
@@ -28,6 +19,8 @@ from tempo_datasets.formats.chained import Chained
 from tempo_datasets.formats.groups import EPISODE_GROUP
 from tempo_datasets.formats.image_folders import ImageFolders
 from tempo_datasets.formats.image_layout import actions_among, images_among
+from tempo_datasets.formats.lerobot.data import LeRobotData
+from tempo_datasets.formats.lerobot.layout import is_lerobot
 from tempo_datasets.hdf5 import EpisodeFile
 from tempo_datasets.names import in_series, listed, natural
 
@@ -89,8 +82,8 @@ class Wanted:
             return minari_data.MinariData(data, self.camera)
         if zarr_data.is_zarr(path):
             return zarr_data.ZarrData(path, self.camera, lone or _is_named_as_episode(path))
-        if lerobot.is_lerobot(path):
-            return lerobot.LeRobotData(path, self.camera, self.beside)
+        if is_lerobot(path):
+            return LeRobotData(path, self.camera, self.beside)
         return swm_data.SwmData(path, kind, self.camera) if (kind := swm_data.format_of(path)) else None
 
     def _loose(self, path: Path, files: list[Path]) -> Dataset:
@@ -151,7 +144,7 @@ def _stores_in(folder: Path) -> list[Path]:
             if (
                 minari_data.data_in(one)
                 or zarr_data.is_zarr(one)
-                or lerobot.is_lerobot(one)
+                or is_lerobot(one)
                 or swm_data.format_of(one)
             ):
                 found.append(one)

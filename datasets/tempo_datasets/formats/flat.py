@@ -1,8 +1,7 @@
 """Data sets whose columns hold the rows of all episodes, one after another."""
 
-from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import pairwise
 from math import prod
 from numbers import Real
@@ -30,6 +29,8 @@ RATE_NAMES = ("fps", "frame_rate", "control_freq")
 
 
 class FlatDataset(Dataset):
+    _flat: Columns  # unless a subclass opens its columns for each read
+
     def __init__(self, name: str, kind: str, key: str | None, lone: bool = False) -> None:
         self.name, self.record = name, {"format": kind}
         with self._columns() as every_column:
@@ -89,8 +90,8 @@ class FlatDataset(Dataset):
                 self._pixels = Pixels.like(name, sample)
                 self.frame_shape = self._pixels(sample).shape[1:]
 
-    @abstractmethod
-    def _columns(self) -> AbstractContextManager[Columns]: ...
+    def _columns(self) -> AbstractContextManager[Columns]:
+        return nullcontext(self._flat)
 
     def _marks_count_actions(self, frames: Any, actions: Any) -> bool:
         """Whether each episode has a frame more than its marks say, and no action to spare."""

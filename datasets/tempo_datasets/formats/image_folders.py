@@ -1,7 +1,6 @@
 """Folders of numbered images, an episode each, with their actions in a file beside them."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from tempo_datasets.dataset import ACTION, PIXELS, undamaged
 from tempo_datasets.errors import InputError
 from tempo_datasets.files import digest, file_digest
 from tempo_datasets.formats.action_files import read_actions
-from tempo_datasets.formats.boundaries import UNREAD, Columns
+from tempo_datasets.formats.boundaries import UNREAD
 from tempo_datasets.formats.flat import FlatDataset
 from tempo_datasets.formats.image_layout import Take, gap_in, numbers_of, takes_in
 from tempo_datasets.formats.pictures import SAMPLED, Cell, Cells, bits_in, decoded, decoded_at, note_on_bits
@@ -54,9 +53,6 @@ class ImageFolders(FlatDataset):
             )
         if (depth := bits[camera := str(self.sources[PIXELS])]) and depth < 16:
             self.note(note_on_bits(camera, depth), warn=True)
-
-    def _columns(self) -> AbstractContextManager[Columns]:
-        return nullcontext(self._flat)
 
     def _digest(self) -> str:
         def contents(take: Take) -> list[object]:

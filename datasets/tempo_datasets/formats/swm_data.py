@@ -1,7 +1,6 @@
 """stable-worldmodel's Lance, folder and video formats, through its own readers."""
 
 import warnings
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -62,9 +61,6 @@ class SwmData(FlatDataset):
         if self._camera:
             columns[PIXELS] = _Frames(reader(keys_to_load=[self._camera]), self._camera)
         return {**columns, "ep_len": np.asarray(whole.lengths), "ep_offset": np.asarray(whole.offsets)}
-
-    def _columns(self) -> AbstractContextManager[Columns]:
-        return nullcontext(self._flat)
 
     def _digest(self) -> str:
         return folder_digest(self._folder, self._camera)

@@ -60,12 +60,9 @@ class PushT(Simulator):
         self._floor = self._table.screen
 
     def begin(self, seed: int) -> None:
-        self._replay(Snapshot(seed, np.zeros((0, 2), np.float32), np.zeros(0)))
+        self.restore(Snapshot(seed, np.zeros((0, 2), np.float32), np.zeros(0)))
 
     def restore(self, snapshot: Snapshot) -> bool:
-        return self._replay(snapshot)
-
-    def _replay(self, snapshot: Snapshot) -> bool:
         """Contacts carry state that no call sets, so only a replay restores exactly. The shift follows it."""
         self._lay_table(np.random.default_rng(snapshot.seed))
         self._origin = snapshot
@@ -173,7 +170,7 @@ class PushT(Simulator):
     def __setstate__(self, saved: dict[str, Any]) -> None:
         vars(self).update(saved)
         self._build()
-        self._replay(saved["_origin"])
+        self.restore(saved["_origin"])
         for action in saved["_taken"]:
             self.advance(action)
 

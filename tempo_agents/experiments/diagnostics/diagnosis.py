@@ -1,11 +1,8 @@
 """Running the probes on one agent, and what they write."""
 
-import json
-import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,19 +16,11 @@ from tempo_agents.experiments.evaluation import MAX_WINDOWS
 from tempo_agents.experiments.trained_view import as_trained
 from tempo_agents.making.episodes import Encoded, Simulated, encode_some, episodes_of
 from tempo_agents.making.loading import opened_for
+from tempo_agents.progress import once
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets import Dataset, InputError, Source
 from tempo_datasets.errors import require_at_most, require_choice, require_whole
-from tempo_datasets.files import (
-    FolderKind,
-    PathLike,
-    atomic,
-    is_whole,
-    read_record,
-    require_free,
-    resumable,
-    write_json,
-)
+from tempo_datasets.files import FolderKind, PathLike, atomic, read_record, work_for, write_json
 from tempo_datasets.splits import SPLITS
 from tempo_envs.batch import EnvBatch
 from tempo_envs.registry import resolve
@@ -112,14 +101,8 @@ def diagnose(
         "condition": condition and {"label": label_of(condition.settings), **condition.settings},
         "not_run": {} if probing.parts else lacking,
     }
-    with ExitStack() as stack:
-        if out is not None:
-            require_free(Path(out), overwrite, FOLDER)
-        work = (
-            stack.enter_context(resumable(Path(out), {**record, "own": task and resolve(task).task.source}))
-            if out
-            else Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        )
+    own = out and task and resolve(task).task.source
+    with work_for(out, overwrite, FOLDER, {**record, "own": own}) as work:
         record |= _from_episodes(agent, source, probing, parts)
         if condition:
             trials = _trials(agent, condition, probing, workers, work if record["agent"]["ours"] else None)
@@ -160,14 +143,8 @@ def _lacking(agent: TempoAgent, task: str | None, source: Dataset | Simulated) -
 def _condition(agent: TempoAgent, task: str, probing: Probing) -> Condition:
     scenario = resolve(task)
     usual = None if scenario.task.draws_goals(scenario.variant) else scenario.task.far_offset
-    return Condition.of(
-        task,
-        {
-            **agent.env_kwargs,
-            "split": probing.split,
-            "goal_offset": usual if probing.offset is None else probing.offset,
-        },
-    )
+    offset = usual if probing.offset is None else probing.offset
+    return Condition.of(task, {**agent.env_kwargs, "split": probing.split, "goal_offset": offset})
 
 
 def _from_episodes(
@@ -202,11 +179,6 @@ def _trials(
     trials = []
     with EnvBatch(condition.env_id, workers, **condition.keywords) as envs:
         for window in trange(probing.windows, desc="ranking", unit="window", disable=None):
-            kept = work and work / f"{window}.json"
-            if kept and is_whole(kept):
-                trials.append(json.loads(kept.read_bytes()))
-                continue
-            trials.append(ranking.run_trial(agent, envs, window, probing.candidates, probing.iteration))
-            if kept:
-                write_json(kept, trials[-1])
+            trial = partial(ranking.run_trial, agent, envs, window, probing.candidates, probing.iteration)
+            trials.append(once(work / f"{window}.json", trial) if work else trial())
     return trials

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tempo_agents.experiments.diagnostics import plots
 from tempo_agents.experiments.reporting.markup import markdown_table, markdown_text
@@ -14,33 +14,20 @@ Record = Mapping[str, Any]
 CLEAR_RHO, CLEAR_POINTS, USELESS_ERROR = 0.05, 10, 0.8
 
 
-class Section(NamedTuple):
-    part: str
-    title: str
-    table: list[list[str]]
-    reading: str
-
-
 def as_text(record: Record) -> str:
     blocks = [
-        f"{one.title}\n{format_table(one.table)}\n{textwrap.fill(one.reading, 110)}"
-        for one in _sections(record)
+        f"{one.title}\n{format_table(one.table)}\n{textwrap.fill(one.text, 110)}" for one in _sections(record)
     ]
     return "\n\n".join([answer(record), _heading(record), *blocks, *_notes(record)])
 
 
 def write_report(record: Record, folder: Path) -> None:
     blocks = [f"# {markdown_text(_heading(record))}", markdown_text(answer(record))]
-    for one in _sections(record):
-        plots.draw(one.part, record, _heading(record), folder / f"{one.part}.png")
-        blocks += [
-            f"## {markdown_text(one.title)}",
-            markdown_table(one.table),
-            f"![]({one.part}.png)",
-            markdown_text(one.reading),
-        ]
+    for one in (shown := list(_sections(record))):
+        plots.draw(one.picture.removesuffix(".png"), record, _heading(record), folder / one.picture)
+        blocks += [f"## {markdown_text(one.title)}", markdown_table(one.table), f"![]({one.picture})"]
+        blocks.append(markdown_text(one.text))
     (folder / "report.md").write_text("\n\n".join([*blocks, *_notes(record)]) + "\n", encoding="utf-8")
-    shown = [Block(one.title, one.table, f"{one.part}.png", one.reading) for one in _sections(record)]
     write_page(folder, _heading(record), record["command"], shown, _notes(record), answer=[answer(record)])
 
 
@@ -82,10 +69,11 @@ def _notes(record: Record) -> list[str]:
     return [f"Not run: {part}, which needs {lack}." for part, lack in record["not_run"].items()]
 
 
-def _sections(record: Record) -> Iterator[Section]:
+def _sections(record: Record) -> Iterator[Block]:
     for part, section in (("clock", _clock), ("steps", _steps), ("horizon", _horizon), ("ranking", _ranking)):
         if part in record:
-            yield Section(part, *section(record[part], record))
+            title, table, reading = section(record[part], record)
+            yield Block(title, table, f"{part}.png", reading)
 
 
 def _number(value: float | None, form: str = ".2f") -> str:
@@ -112,15 +100,8 @@ def _steps(found: Record, record: Record) -> tuple[str, list[list[str]], str]:
     table = [["episodes", "count", "rank correlation: F_phi", "latent distance", "mean error in steps"]]
     for name, one in found.items():
         error = one["error"] * record["agent"]["kappa"]
-        table.append(
-            [
-                name.replace("_", " "),
-                str(one["episodes"]),
-                _number(one["rho"]),
-                _number(one["latent_rho"]),
-                f"{error:.1f}",
-            ]
-        )
+        rhos = _number(one["rho"]), _number(one["latent_rho"])
+        table.append([name.replace("_", " "), str(one["episodes"]), *rhos, f"{error:.1f}"])
     reading = (
         "TEMPO has room to help where the latent distance levels off with the gap and F_phi goes on rising. "
         "Held-out figures far worse than the training ones mean that F_phi needs more episodes."

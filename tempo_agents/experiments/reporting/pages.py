@@ -112,16 +112,8 @@ def write_results_page(results: Results, folder: Path, films: Mapping[Place, Map
     blocks.append(Block("Success over time", picture="curves.png", text=Results.LEGEND))
     after = [Block("Departures from the paper", items=results.record["departures"])]
     title = "; ".join(dict.fromkeys(one["settings"]["task"] for one in results.conditions))
-    write_page(
-        folder,
-        f"Evaluation on {title}",
-        command,
-        blocks,
-        results.warnings(),
-        windows,
-        after,
-        list(winners(results)),
-    )
+    answer = list(winners(results))
+    write_page(folder, f"Evaluation on {title}", command, blocks, results.warnings(), windows, after, answer)
 
 
 def replay_of(record: Mapping[str, Any], condition: Mapping[str, Any]) -> list[str]:
@@ -149,12 +141,8 @@ def replay_of(record: Mapping[str, Any], condition: Mapping[str, Any]) -> list[s
         kept += [word] * (not dropping)
     if every_task:
         objective = re.search(r"--model[ =](\w+)", command)
-        kept += [
-            "--task",
-            (task := settings["task"].lower()),
-            "--model",
-            f"{objective[1] if objective else 'lewm'}/{task}",
-        ]
+        task = settings["task"].lower()
+        kept += ["--task", task, "--model", f"{objective[1] if objective else 'lewm'}/{task}"]
     if settings["goal_offset"] and words[1] != "demo":
         kept += ["--offset", str(settings["goal_offset"])]
     if settings["severity"] not in (None, 1):

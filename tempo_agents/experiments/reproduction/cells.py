@@ -56,12 +56,8 @@ class Cell:
     @cached_property
     def name(self) -> str:
         contents = {
-            flag: value.name
-            if isinstance(value, Cell)
-            else value.contents
-            if isinstance(value, Input)
-            else value
-            for flag, value in self.flags.items()
+            flag: one.name if isinstance(one, Cell) else one.contents if isinstance(one, Input) else one
+            for flag, one in self.flags.items()
         }
         source = FRAMES if self.command == "collect" else EVERYTHING
         key = digest([self.command, contents, self.defaults, source_key(source)])
@@ -83,13 +79,9 @@ class Cell:
 
     def argv(self, store: Path) -> list[str]:
         def text(value: Any) -> str:
-            return str(
-                value.path(store)
-                if isinstance(value, Cell)
-                else value.text
-                if isinstance(value, Input)
-                else value
-            )
+            if isinstance(value, Cell):
+                return str(value.path(store))
+            return value.text if isinstance(value, Input) else str(value)
 
         words = [self.command]
         for flag, value in {**self.flags, "out": self}.items():

@@ -130,20 +130,15 @@ class Expansion:
                 "render_quality": "default",
                 "detour_share": 0.0,
             }
-        return Cell(
-            "collect",
-            task,
-            {"task": task, **settings, "episodes": self._protocol.episodes or settings["episodes"]},
-        )
+        episodes = self._protocol.episodes or settings["episodes"]
+        return Cell("collect", task, {"task": task, **settings, "episodes": episodes})
 
     def _agent(self, line: Line, seed: int) -> Cell | Input:
         protocol, task = self._protocol, line.trained_on or line.plain_task
         if protocol.quick:
             return _shipped(f"{line.objective}/{task}")
-        recipe, longer = (
-            training_for(resolve(task).task.name, line.objective),
-            int(line.epochs or FullRecipe.epochs) // FullRecipe.epochs,
-        )
+        recipe = training_for(resolve(task).task.name, line.objective)
+        longer = int(line.epochs or FullRecipe.epochs) // FullRecipe.epochs
         steps = protocol.train_steps and protocol.train_steps * longer
         single_scene = recipe.single_scene_batches and not line.trained_on
         flags: dict[str, Any] = {"task": task, "dataset": self._data(task), "objective": line.objective}
@@ -164,18 +159,8 @@ class Expansion:
         schedule = {"offline_steps": protocol.offline_steps, "online_rounds": protocol.online_rounds}
         if self._full:  # all the frames, where a first call on a laptop takes a part
             schedule["frames"] = 10**9
-        return Cell(
-            "fit",
-            label,
-            {
-                "task": task,
-                "model": model,
-                "dataset": flags["dataset"],
-                **schedule,
-                **self._planner,
-                "seed": seed,
-            },
-        )
+        fitting = {"task": task, "model": model, "dataset": flags["dataset"], **schedule, **self._planner}
+        return Cell("fit", label, {**fitting, "seed": seed})
 
     def _evaluation(self, line: Line, agent: Cell | Input | str, note: str = "", **more: Any) -> Cell:
         protocol, scenario = self._protocol, resolve(line.task)
@@ -196,16 +181,8 @@ class Expansion:
         if not (protocol.learn_online and scenario.shift):
             return Cell("evaluate", label, flags)
         flags |= {"task": line.task.removesuffix(f"-{scenario.shift}"), "shift": scenario.shift}
-        return Cell(
-            "shifts",
-            label,
-            {
-                **flags,
-                "shifted_only": True,
-                "learn_online": True,
-                "online_rounds": protocol.online_rounds or None,
-            },
-        )
+        flags |= {"shifted_only": True, "learn_online": True, "online_rounds": protocol.online_rounds or None}
+        return Cell("shifts", label, flags)
 
     def _diagnosis(self, line: Line, agent: Cell | Input, arm: _Arm | None) -> Cell:
         protocol, part = self._protocol, line.measure.split(".")[0]

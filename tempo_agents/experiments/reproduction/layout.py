@@ -36,14 +36,8 @@ def rows_of(figures: Sequence[Figure]) -> list[list[str]]:
     above = None
     for labels, row in grid.items():
         texts = [_text(row[column]) if column in row else "" for column in columns]
-        rows.append(
-            [
-                "" if labels[0] == above else labels[0],
-                *labels[1:],
-                *texts,
-                *[_mean(list(row.values()))] * averaged,
-            ]
-        )
+        mean = [_mean(list(row.values()))] * averaged
+        rows.append(["" if labels[0] == above else labels[0], *labels[1:], *texts, *mean])
         above = labels[0]
     return rows
 

@@ -135,13 +135,8 @@ def _settings_of(record: Record, arm: str) -> dict[str, Any]:
     versions = {name: record["versions"][name] for name in ("tempo-agents", "stable-worldmodel")}
     rounds = {name: record[name] for name in ("online_rounds", "adapt_rounds")}
     windows = [(one["window"], one["episode_seed"], one["start_step"]) for one in condition["windows"]]
-    return {
-        **condition["settings"],
-        **versions,
-        **rounds,
-        **_of_agent(record["arms"].get(arm, {})),
-        "windows": windows,
-    }
+    agent = _of_agent(record["arms"].get(arm, {}))
+    return {**condition["settings"], **versions, **rounds, **agent, "windows": windows}
 
 
 def _of_agent(about: Record) -> dict[str, Any]:

@@ -145,16 +145,8 @@ def _pictures(figures: Sequence[Figure], media: Path) -> Iterator[str]:
             ][:1]:
                 name = cell.name + picture.suffix
                 shutil.copyfile(picture, media / name)
-                label = ", ".join(
-                    filter(
-                        None,
-                        (
-                            condition_of(one.line),
-                            one.line.column,
-                            one.line.measure * bool(picture.suffix == ".gif"),
-                        ),
-                    )
-                )
+                parts = condition_of(one.line), one.line.column, one.line.measure * (picture.suffix == ".gif")
+                label = ", ".join(filter(None, parts))
                 links[cell] = f"[{markdown_text(label.removesuffix(', flat'))}](media/{name})"
     if links:
         yield from (f"!{next(iter(links.values()))}", "Each cell: " + "; ".join(links.values()))

@@ -70,15 +70,8 @@ def train_full_size(
     file = open_dataset(dataset)
     actions = ActionStats.of(file.actions(file.indices("train")))
     size = FullConfig.image_size if recipe.encoder == "vit" else CompactConfig.image_size
-    config = FullConfig(
-        len(actions.mean),
-        **{
-            "encoder": recipe.encoder,
-            "image_size": size,
-            "action_head": recipe.action_head,
-            **(architecture or {}),
-        },
-    )
+    sizes: dict[str, Any] = {"encoder": recipe.encoder, "image_size": size, "action_head": recipe.action_head}
+    config = FullConfig(len(actions.mean), **{**sizes, **(architecture or {})})
     stream = ClipStream(
         file,
         recipe.batch_size,
@@ -90,13 +83,8 @@ def train_full_size(
         recipe.single_scene_batches,
     )
     steps = recipe.steps or max(1, recipe.epochs * stream.clips // recipe.batch_size)
-    record = {
-        "data": file.describe(),
-        "episodes": len(file.indices("train")),
-        **asdict(recipe),
-        "steps": steps,
-    }
-    record["loss_weights"] = recipe.loss_weights
+    record = {"data": file.describe(), "episodes": len(file.indices("train")), **asdict(recipe)}
+    record |= {"steps": steps, "loss_weights": recipe.loss_weights}
 
     with (
         joined(on) as processes,
