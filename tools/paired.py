@@ -1,5 +1,7 @@
 """Agents on the same windows, paired with the first: `python tools/paired.py pusht runs/a runs/b`."""
 
+from typing import Any
+
 import torch
 import tyro
 
@@ -21,7 +23,9 @@ def main(
     first = arms[agents[0]]
     for agent in arms.values() if same_settings else ():
         agent.settings = first.settings
-    keywords = first.env_kwargs | ({} if resolve(task).task.step_limit else {"skip_solved": True})
+    keywords: dict[str, Any] = first.env_kwargs | (
+        {} if resolve(task).task.step_limit else {"skip_solved": True}
+    )
     results = evaluate(dict(arms), task, windows=range(first_window, first_window + windows), **keywords)
     outcomes = {name: one["success"] for name, one in results.conditions[0]["outcomes"].items()}
     for name in ("random", *arms):

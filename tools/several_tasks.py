@@ -3,6 +3,8 @@
 Flat and TEMPO have the `fast` search. For them, F_phi is fitted to the shared world model on the same data.
 """
 
+from typing import Any
+
 import torch
 import tyro
 
@@ -24,7 +26,7 @@ def main(agent: str, datasets: tuple[str, ...], /, windows: int = 50, first_wind
             "shared TEMPO": papers,
             "shared recipe": shared,
         }
-        keywords = {"image_size": 64, "render_quality": "light", "skip_solved": True}
+        keywords: dict[str, Any] = {"image_size": 64, "render_quality": "light", "skip_solved": True}
         rows = evaluate(arms, task, windows=range(first_window, first_window + windows), **keywords).rows()
         rates = [f"{row['success']:.0f}" for row in rows[1 : 2 + len(arms)]]
         print(f"| {task} | {' | '.join(rates)} |", flush=True)

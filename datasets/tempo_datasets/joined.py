@@ -51,7 +51,7 @@ class Joined(Dataset):
             self.frame_shape = min(one.frame_shape for one in parts)
         self.notes = tuple(dict.fromkeys(note for one in parts for note in one.notes))
         self.unused = tuple(dict.fromkeys(column for one in parts for column in one.unused))
-        position = self.record.get("targets_of")
+        position = self.record.get("targets_of", "")
         self.widths = {position: self.action_dim} if all(position in one.widths for one in parts) else {}
 
         self.places, lengths, held = [], [], []

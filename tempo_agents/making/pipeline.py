@@ -195,7 +195,7 @@ class Making:
     def _chosen(
         self, data: Dataset, task: str | None, start: TempoAgent | None, deadline: float, work: Path
     ) -> tuple[AgentRecipe, list[str]]:
-        earlier, on = start and going_on.training_of(start), pick_device(self.device)
+        earlier, on = going_on.training_of(start) if start else None, pick_device(self.device)
         choices = Choices(*once(work / "choices.json", lambda: choose(data, deadline, on, earlier)))
         logger.info("Chosen:\n  %s", "\n  ".join(choices.reasons))
         logger.info("Training will take about %d min.", choices.minutes)

@@ -42,7 +42,7 @@ class Taping:
         self._actions: list[list[np.ndarray]] = [[] for _ in range(envs)]
         self._over = np.zeros(envs, bool)
 
-    def act(self, obs: Any, goal: Any, done: np.ndarray) -> np.ndarray:
+    def act(self, obs: Any, goal: Any, done: Any = None) -> np.ndarray:
         decider, actions = self._decider, self._agent.act(obs, goal, done=done)
         moves = actions.reshape(len(done), -1) - decider.inputs.position(obs, (len(done), decider.axes))
         playing = np.flatnonzero(~self._over)
