@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,12 @@ STEPS = 300
 DIFFUSION = {"horizon": 16, "n_action_steps": 8, "crop_shape": (84, 84), "use_group_norm": True}
 
 
-def exported(folder: Path, _: str) -> tuple[Step, int]:
+def exported(file: str, folder: Path, _: str) -> tuple[Step, int]:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(folder / "agent.onnx", options)
+    session = onnxruntime.InferenceSession(folder / file, options)
     about, rng = json.loads(session.get_modelmeta().custom_metadata_map["tempo"]), np.random.default_rng(0)
     given = {"goal": np.zeros((0, 0, 0, 3), np.uint8), "memory": np.zeros(0, np.float32)}
 
@@ -70,7 +71,8 @@ def lerobots(kind: str, **settings: Any) -> tuple[Step, int]:
 
 # Each with whether it needs LeRobot, and the decisions that are timed after the first.
 POLICIES: dict[str, tuple[Callable[[Path, str], tuple[Step, int]], bool, int]] = {
-    "exported": (exported, False, 300),
+    "exported": (partial(exported, "agent.onnx"), False, 300),
+    "exported, prior alone": (partial(exported, "alone.onnx"), False, 300),
     "in torch": (in_torch, False, 300),
     "ACT": (lambda *_: lerobots("act"), True, 15),
     "Diffusion Policy": (lambda *_: lerobots("diffusion", **DIFFUSION), True, 2),
@@ -102,6 +104,8 @@ def main(lerobot: str, name: str = "best/gympusht") -> None:
         frames, places = (np.stack([one[key] for one in seen]) for key in ("pixels", "agent_pos"))
         np.savez(Path(folder, "episode.npz"), pixels=frames, agent_pos=places.astype(np.float32))
         run_command(["export", "--model", name, "--out", f"{folder}/agent.onnx"])
+        agent.with_settings(rollouts=0, stay=False).save_pretrained(f"{folder}/alone")
+        run_command(["export", "--model", f"{folder}/alone", "--out", f"{folder}/alone.onnx"])
         print("| policy | ms an action | times the export's | median decision, ms | slowest, ms | peak MB |")
         print("|---" * 6 + "|")
         ours = None

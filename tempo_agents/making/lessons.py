@@ -26,6 +26,7 @@ from tempo_agents.world_models.protocol import FrozenModel
 from tempo_datasets import Episode
 
 AHEAD = 2  # the blocks that the predictor learns to roll out
+PLAYED_ROLLOUTS = 32  # the most plans that are ranked in practice, which more would slow down
 MOST_ROWS, ROWS_AT_ONCE = 150_000, 4096
 
 
@@ -46,7 +47,7 @@ def ranking(parts: Parts, settings: Settings) -> Settings:
     """The settings, changed so that the predictor and the distance have a say."""
     if has_one_goal(parts) and parts.prior is not None:
         return settings.changed(**TO_OWN_GOAL)
-    return settings.changed(rollouts=settings.rollouts or TO_OWN_GOAL["rollouts"])
+    return settings.changed(rollouts=settings.rollouts or PLAYED_ROLLOUTS)
 
 
 def lesson_of(parts: Parts, model: FrozenModel, episode: Episode) -> Lesson:

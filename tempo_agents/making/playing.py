@@ -10,6 +10,7 @@ from torch import Tensor
 
 from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.rollouts import roll_out
+from tempo_agents.making.lessons import PLAYED_ROLLOUTS
 from tempo_agents.metric.mismatch import Mismatch
 from tempo_agents.planning.cem import draw_noise
 from tempo_agents.planning.episode import Steps
@@ -70,8 +71,8 @@ def play(agent: TempoAgent, envs: EnvBatch, windows: Sequence[int], spread: floa
 
     The file's record has each one's least `mismatch` with its goal, and for reports alone its `success`.
     """
-    search, execute = agent.decider.stages.search, agent.settings.execute
-    player = agent.with_settings(stay=False)
+    player = agent.with_settings(stay=False, rollouts=min(agent.settings.rollouts, PLAYED_ROLLOUTS))
+    search, execute = player.decider.stages.search, player.settings.execute
     if spread:
         exploring = Exploring(search, spread, getattr(search, "execute", execute))
         player.decider.stages = player.decider.stages._replace(search=exploring)

@@ -11,7 +11,7 @@ from tempo_envs.collection import Collection
 from tempo_envs.registry import BUILT_IN
 
 # How an agent plans once it has learned a distance to its own goal.
-TO_OWN_GOAL = {"subgoals": "goal", "search": "guided", "rollouts": 32, "horizon": 2, "execute": 1}
+TO_OWN_GOAL = {"subgoals": "goal", "search": "guided", "rollouts": 96, "horizon": 2, "execute": 1}
 
 
 @dataclass(frozen=True)
