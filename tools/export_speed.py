@@ -1,6 +1,6 @@
 """Times an agent and its export beside LeRobot's policies, each on one thread in a process of its own.
 
-Usage, on Linux: python tools/export_speed.py PYTHON_WITH_LEROBOT [AGENT]
+Usage, on Linux, with a Python that has lerobot[diffusion]: python tools/export_speed.py PYTHON [AGENT]
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Draws the README's GIF: the first four evaluation windows across rooms, above those of Push-T."""
+"""Draws the README's GIF: the first four episodes of gym-pusht, beside those of OGBench's Scene."""
 
 import tempfile
 from collections.abc import Iterator
@@ -10,10 +10,7 @@ from tempo_agents.cli import run_command
 from tempo_agents.experiments.reporting.animation import FRAME_MS, PAUSE_MS
 
 OUT = Path(__file__).parent.parent / "docs/media/demo.gif"
-ROWS = (
-    "--task tworoom-crossroom --route --skip clamp",
-    "--task pusht --offset 75 --best --skip-solved True",
-)
+TASKS = "--task gympusht", "--task ogbenchscene --render-quality light --workers 1"
 
 
 def scenes(flags: str) -> Iterator[list[Image.Image]]:
@@ -29,17 +26,17 @@ def scenes(flags: str) -> Iterator[list[Image.Image]]:
                     scene = []
 
 
-def stacked(rows: list[Image.Image]) -> Image.Image:
-    whole = Image.new("RGB", (rows[0].width, rows[0].height * len(rows)))
-    for place, row in enumerate(rows):
-        whole.paste(row, (0, place * row.height))
+def beside(panels: list[Image.Image]) -> Image.Image:
+    whole = Image.new("RGB", (panels[0].width * len(panels), panels[0].height))
+    for place, panel in enumerate(panels):
+        whole.paste(panel, (place * panel.width, 0))
     return whole.quantize(128, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
 
 
 if __name__ == "__main__":
     images, durations = list[Image.Image](), list[int]()
-    for together in zip(*map(scenes, ROWS), strict=True):
+    for together in zip(*map(scenes, TASKS), strict=True):
         longest = max(map(len, together))
-        images += [stacked([one[min(step, len(one) - 1)] for one in together]) for step in range(longest)]
+        images += [beside([one[min(step, len(one) - 1)] for one in together]) for step in range(longest)]
         durations += [FRAME_MS] * (longest - 1) + [PAUSE_MS]
     images[0].save(OUT, save_all=True, append_images=images[1:], duration=durations, loop=0)

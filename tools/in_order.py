@@ -12,16 +12,15 @@ import tyro
 from PIL import Image
 
 from tempo_agents import InOrder, TempoAgent
-from tempo_agents.experiments.statistics import success_rate
 from tempo_envs.simulator import simulator_of
 
 PICTURE, SHOWN = Path(__file__).parent.parent / "docs/media/in-order.png", 10
 
 
-def play(agent: TempoAgent, env: gym.Env, seed: int) -> tuple[int, list[np.ndarray]]:
+def play(agent: TempoAgent, env: gym.Env, seed: int, steps: int) -> tuple[int, list[np.ndarray]]:
     """How many of the two states it met in their order, by the task's rule, and the frames until then."""
     (frame, info), simulator = env.reset(seed=seed, options={"goal": 1}), simulator_of(env)
-    window, goal = env.get_wrapper_attr("window"), InOrder([info["goal"], frame])
+    window, goal = env.get_wrapper_attr("window"), InOrder([info["goal"], frame][:steps])
     wanted, frames = [window.goal.state, window.start.state], [frame]
     while wanted and len(frames) <= env.get_wrapper_attr("budget"):
         frames.append(env.step(agent.act(frames[-1], goal))[0])
@@ -29,13 +28,14 @@ def play(agent: TempoAgent, env: gym.Env, seed: int) -> tuple[int, list[np.ndarr
     return 2 - len(wanted), frames
 
 
-def main(episodes: int = 20, first: int = 5000) -> None:
+def main(episodes: int = 10, first: int = 5000) -> None:
     agent = TempoAgent.from_pretrained("best/ogbenchscene")
     with gym.make("tempo/OGBenchScene-v0", **agent.env_kwargs) as env:
-        played = [play(agent, env, seed) for seed in range(first, first + episodes)]
-    for name, least in (("opened", 1), ("opened, then closed", 2)):
-        print(name, np.array(success_rate([met >= least for met, _ in played]), float).round(1).tolist())
-    _, frames = max(played, key=lambda one: one[0])
+        for steps, name in enumerate(("shown only the open scene", "shown both in order"), 1):
+            played = [play(agent, env, seed, steps) for seed in range(first, first + episodes)]
+            opened, closed = (sum(met >= least for met, _ in played) for least in (1, 2))
+            print(f"{name}: of {episodes}, {opened} opened, and {closed} then closed", flush=True)
+    _, frames = min(played, key=lambda one: len(one[1]))  # the quickest
     strip = np.hstack([frames[row] for row in np.linspace(0, len(frames) - 1, SHOWN, dtype=int)])
     Image.fromarray(strip.repeat(2, 0).repeat(2, 1)).save(PICTURE)
 

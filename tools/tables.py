@@ -20,7 +20,7 @@ from tempo_envs.wrappers.catalogue import OURS, PAPERS, PLANAR
 DOCS = Path(__file__).parent.parent / "docs"
 PAGES = [DOCS.parent / "README.md", DOCS / "results.md", DOCS / "appendix.md", DOCS / "benchmarks.md"]
 MARKED = re.compile(r"(<!-- table (\S+?)(?:: (.*?))? -->\n).*?(<!-- end -->)", re.DOTALL)
-BEST, CLAMP = "best (ours)", "clamp (ours)"
+BEST, PASSING, CLAMP = "best (ours)", "best, not staying (ours)", "clamp (ours)"
 GRID_ARMS = {"TEMPO": "TEMPO, `fast`", "best": "`best/`", "adapt": "with `adapt`"}
 Row = dict[str, str]
 
@@ -147,30 +147,42 @@ def front_table(conditions: list[str]) -> str:
 
 
 def whole_tasks_table(tasks: list[str]) -> str:
-    """Each is a task's name, and after an equals sign the published figure to set beside ours."""
+    """Each is a file's name, what its agent learned from, and the published figure, with = between them."""
     lines = []
-    for task, _, published in (one.partition(" = ") for one in tasks):
-        rows = read_rows(DOCS / f"results/whole-tasks/{task}.csv")
+    for name, data, published in (one.split(" = ") for one in tasks):
+        rows = read_rows(DOCS / f"results/whole-tasks/{name}.csv")
         random, (best, *goals) = rows[1], [row for row in rows if row["arm"] == BEST]
         score = f", score {float(best['score']):.2f}" if best["score"] else ""
-        by_goal = ", ".join(f"{success(row):.0f}" for row in goals)
+        by_goal = ", ".join(f"{success(row):.0f}" for row in sorted(goals, key=lambda row: row["condition"]))
         ours = estimate(best, "success") + score
-        lines.append([f"`{best['model']}`", best["windows"], rate(random), ours, by_goal, published])
-    return markdown(["agent", "episodes", "random", "success %", "by goal", "best published"], lines)
+        lines.append(
+            [f"`{name.replace('-', '/')}`", data, best["windows"], rate(random), ours, by_goal, published]
+        )
+    return markdown(
+        ["agent", "learned from", "episodes", "random", "success %", "by goal", "best published"], lines
+    )
 
 
 def best_table(_: list[str]) -> str:
     lines = [
-        [
-            one,
-            arms[BEST]["windows"],
-            rate(arms["random"]),
-            estimate(arms[BEST], "success"),
-            rate(arms[BEST], "success_at_end"),
-        ]
+        [one, arms[BEST]["windows"], rate(arms["random"]), estimate(arms[BEST], "success")]
         for one, arms in whole_conditions("best")
     ]
-    return markdown(["condition", "windows", "random", "`best/`", "at the end"], lines)
+    return markdown(["condition", "windows", "random", "`best/`"], lines)
+
+
+def staying_table(_: list[str]) -> str:
+    lines = [
+        [
+            one,
+            *(
+                f"{success(arms[arm]):.0f}, {float(arms[arm]['success_at_end']):.0f}"
+                for arm in (PASSING, BEST)
+            ),
+        ]
+        for one, arms in whole_conditions("staying")
+    ]
+    return markdown(["success at any step, and at the end", "`stay=False`", "`best/`"], lines)
 
 
 def arms_table(folder: str) -> str:
@@ -343,6 +355,7 @@ def table(model: str, conditions: list[str]) -> str:
         "seeds": seeds_table,
         "front": front_table,
         "best": best_table,
+        "staying": staying_table,
         "whole-tasks": whole_tasks_table,
         "quasimetric": quasimetric_table,
         "anchors": anchors_table,

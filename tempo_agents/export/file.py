@@ -26,6 +26,7 @@ FORMAT_VERSION, OPSET, IR_VERSION = 1, 18, 10
 OWN_NAMES = ("goal", "memory", "noise", "action", "next_memory")
 # One step. The memory is the step's place in its block, the episode's state, and the goal's latents.
 # The two empty branches are filled with traced graphs, which thus run only when they are due.
+# Adding `_pixels`, which is 0, keeps onnxruntime from trying a goal that is not saved as it loads.
 STEP = """
 step (uint8[K, goal_height, goal_width, 3] goal, float[M] memory, float[{noise}] noise)
     => ({action} action, float[N] next_memory)
@@ -41,7 +42,10 @@ step (uint8[K, goal_height, goal_width, 3] goal, float[M] memory, float[{noise}]
             _pixels = Size(goal)
             _unsaid = Equal(_pixels, _none)
             _latents = If(_unsaid) <
-                then_branch = saved () => (float[?, ?] _kept) {{ _kept = Reshape(_saved, _by_example) }},
+                then_branch = saved () => (float[?, ?] _kept) {{
+                    _shape = Add(_by_example, _pixels)
+                    _kept = Reshape(_saved, _shape)
+                }},
                 else_branch = encode () => () {{}}>
             _joined = Reshape(_latents, _flat)
             _blank = ConstantOfShape(_state_end)
@@ -207,6 +211,6 @@ def _fill(graph: onnx.GraphProto, branches: dict[str, onnx.GraphProto]) -> None:
         if branch.name in branches:
             branch.CopyFrom(branches[branch.name])
         elif branch.name == "saved":  # a graph cannot raise, but onnxruntime names the node that fails
-            branch.node[0].name = "This agent has no goal of its own. Give one."
+            branch.node[-1].name = "This agent has no goal of its own. Give one."
         else:
             _fill(branch, branches)

@@ -110,6 +110,7 @@ def test_a_round_that_makes_it_worse_is_dropped(quick, in_tmp, monkeypatch):
     assert after.parts.actions == agent.parts.actions and "practice" not in agent.provenance
 
 
+@pytest.mark.slow
 def test_practice_keeps_no_more_than_so_many_rows(quick, in_tmp, monkeypatch):
     monkeypatch.setattr(lessons, "MOST_ROWS", 50)
     calls = interrupt_call(monkeypatch, lessons, "with_predictor", 0)
@@ -172,6 +173,7 @@ def test_what_it_cannot_go_on_from_is_refused_before_any_work(flags, message, qu
     assert json.loads((in_tmp / quick / "config.json").read_bytes()) and not list(in_tmp.glob("runs/*"))
 
 
+@pytest.mark.slow
 def test_another_robot_inherits_no_way_to_hold(in_tmp):
     rows = robot_recording(10, 30)
     np.savez(

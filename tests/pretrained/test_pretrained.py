@@ -125,7 +125,8 @@ def test_best_wallrandom_finds_the_door_of_layouts_that_it_has_not_seen():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("task", "measure", "lead"), [("ogbenchcubesingle", "success", 40), ("gympusht", "score", 0.4)]
+    ("task", "measure", "lead"),
+    [("ogbenchcubesingle", "success", 40), ("ogbenchscene", "success", 20), ("gympusht", "success", 60)],
 )
 def test_a_benchmarks_agent_is_small_and_does_whole_tasks(task, measure, lead):
     assert sum(path.stat().st_size for path in (WEIGHTS / "best" / task).iterdir()) <= 3_000_000
