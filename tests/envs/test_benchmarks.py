@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
+from scipy import ndimage
 
 import tempo_envs
 from tempo_agents import InputError, evaluate
@@ -131,6 +132,13 @@ def test_an_episode_is_gym_pushts_own(at_walls):
             assert [*pusher, *state[2:4]] == pytest.approx(row[2:6], abs=0.01)
             assert env.unwrapped.score(state, window_of(env).goal.state) == pytest.approx(row[6], abs=1e-3)
     assert compared >= 60
+
+
+def test_gym_pushts_goal_pictures_show_the_block_and_the_pusher_alone():
+    env = gym.make("tempo/GymPushT-v0")
+    for seed in range(12):
+        goal = env.reset(seed=seed)[1]["goal"]
+        assert ndimage.label(goal[3:-3, 3:-3].min(-1) < 240, np.ones((3, 3)))[1] == 2
 
 
 def test_gym_pushts_data_shows_an_agent_the_pusher_and_no_more_of_the_state():

@@ -15,6 +15,7 @@ from tempo_envs.simulator import Snapshot, Window
 from tempo_envs.tasks.pusht import AGENT_STARTS, ARENA, BLOCK_STARTS, RADIUS, PushT, set_up
 
 SIDE, COVERAGE = 96, 0.95
+UNTOUCHED = 0  # a seed whose start has no contact, whose marks would be drawn into a goal's picture
 CLEAR = 2 * RADIUS  # of the block, in a goal's picture, is the pusher, which the success rule ignores
 
 
@@ -51,7 +52,9 @@ class GymPushT(PushT):
         spots = rng.uniform(*AGENT_STARTS, (100, 2))
         pusher = spots[shapely.distance(placed, shapely.points(spots)) > CLEAR][0]
         nothing, done = np.zeros((0, 2), np.float32), np.array([*pusher, *pose, 0, 0])
-        return Window(Snapshot(seed, nothing, self.state()), Snapshot(seed, nothing, done, False), nothing)
+        return Window(
+            Snapshot(seed, nothing, self.state()), Snapshot(UNTOUCHED, nothing, done, False), nothing
+        )
 
     def advance(self, action: np.ndarray) -> bool:
         self._taken.append(action)
