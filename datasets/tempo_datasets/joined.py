@@ -104,8 +104,8 @@ def seen_by(data: Dataset, sensors: Sensors) -> Dataset:
         return data.seen_by(sensors)
     if Sensors(**data.record["sensors"]) != sensors:
         raise InputError(
-            f"{data.name} holds its proprioception on another agent's scale. Give it to --from "
-            "with the agent that played it."
+            f"{data.name} holds its proprioception on another agent's scale. Give it to "
+            "`tempo make --from`, with the agent that played it."
         )
     return data
 

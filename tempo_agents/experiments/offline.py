@@ -19,7 +19,7 @@ from tempo_datasets.dataset import ACTION, PIXELS
 from tempo_datasets.errors import require_between
 from tempo_datasets.files import FolderKind, write_json
 from tempo_datasets.frames import resize
-from tempo_datasets.joined import joined
+from tempo_datasets.joined import joined, marks_of
 from tempo_datasets.windows import draw_starts
 from tempo_envs.recorded import source_episode
 
@@ -49,7 +49,10 @@ def score_offline(agent: TempoAgent, data: Dataset, windows: int = 100) -> dict[
     task, theirs = agent.provenance.get("task"), data.record.get("task")
     if task and theirs and task != theirs:
         raise InputError(f"{data.name} is of {theirs}, and the agent of {task}. Give data of {task}.")
-    seen, stats = joined([as_trained(agent, data)], agent.parts.held_out), agent.parts.actions
+    seen, stats = as_trained(agent, data), agent.parts.actions
+    seen.require(PIXELS, ACTION)
+    if not set(marks_of(seen, seen.indices("eval"))) <= set(agent.parts.held_out):
+        seen = joined([seen], agent.parts.held_out)  # in another order, it may have learned from every tenth
     starts, goals, recorded, last, episodes = _windows(agent, seen, windows)
     (aimed, planned), (_, misled) = (
         agent.decider.first_plans(list(starts), [((one,),) for one in shown])
@@ -153,7 +156,6 @@ def _windows(
     agent: TempoAgent, data: Dataset, count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[int]]:
     """First frames, goals, `(count, steps, A)` recorded actions, the action before those, and episodes."""
-    data.require(PIXELS, ACTION)
     steps, axes = agent.settings.horizon * agent.world_model.action_block, len(agent.parts.actions.mean)
     held_out, gap = data.indices("eval"), steps // data.frame_stride
     if data.action_dim != axes or steps % data.frame_stride:
