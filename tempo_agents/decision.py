@@ -44,6 +44,11 @@ class Decider:
             raise InputError("stay=True needs an agent that knows how to hold still. Make it with --hold.")
         self.staying = Staying(self.axes, parts.hold == "repeat" and not parts.sensors.position)
 
+    @property
+    def execute(self) -> int:
+        """The blocks of a plan that are taken before the next."""
+        return getattr(self.stages.search, "execute", self.settings.execute)
+
     def begin(
         self, frames: Sequence[np.ndarray], goals: Sequence[Steps], record: bool = False
     ) -> list[EpisodeMemory]:
@@ -102,8 +107,7 @@ class Decider:
         for episode in (arrived := list(filter(self.stays, episodes))):
             episode.target, _ = self.nearest_example(episode.context[-1], episode.goal_latents)
         actions.update(zip(arrived, self.planner.plan(self.staying, path_cost, arrived), strict=True))
-        planning = [episode for episode in episodes if actions[episode] is None]
-        steps = getattr(self.stages.search, "execute", self.settings.execute) * self.block
+        planning, steps = [one for one in episodes if actions[one] is None], self.execute * self.block
         actions.update(zip(planning, (plan[:steps] for plan in self.plan(planning)), strict=True))
         return [one for episode in episodes if (one := actions[episode]) is not None]
 
@@ -118,9 +122,8 @@ class Decider:
     def nearest_example(self, here: Tensor, examples: Tensor) -> tuple[Tensor, Tensor]:
         """By the latent distance, and whether it is near enough to stay at."""
         apart = (examples - here).norm(dim=-1)
-        return examples.index_select(0, apart.argmin(0, keepdim=True))[0], apart.amin(
-            0
-        ) < NEAR * self.radii.latent
+        nearest = examples.index_select(0, apart.argmin(0, keepdim=True))[0]
+        return nearest, apart.amin(0) < NEAR * self.radii.latent
 
     def first_plans(
         self, frames: Sequence[np.ndarray], goals: Sequence[Steps], record: bool = False

@@ -64,7 +64,8 @@ class Flow(nn.Module):
         """By Euler steps, from `(..., S, values)` noise, for `(..., conditions)`."""
         read, point = self.reader(condition)[..., None, :], noise
         for now, then in pairwise(step / steps for step in range(steps + 1)):
-            end = self._end(point, torch.full_like(point[..., :1], now), read)
+            seen = point if now else point[..., :1, :]  # at time 0 the network is blind to the noise
+            end = self._end(seen, torch.full_like(seen[..., :1], now), read)
             point = point + (then - now) / (1 - now) * (end - point)
         return point
 

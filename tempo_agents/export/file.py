@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from onnx import TensorProto, compose, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
 from tempo_agents.decision import Decider
-from tempo_agents.export.traced import BlockStart, GivenNoise, GoalEncoder
+from tempo_agents.export.traced import GivenNoise, GoalEncoder, Observe, Plan, Stay
 from tempo_agents.inputs import allowed_range
 from tempo_agents.metric.registry import CUSTOM, name_of
 from tempo_agents.prior.flow import FlowPrior
@@ -25,7 +25,7 @@ from tempo_datasets.errors import InputError
 FORMAT_VERSION, OPSET, IR_VERSION = 1, 18, 10
 OWN_NAMES = ("goal", "memory", "noise", "action", "next_memory")
 # One step. The memory is the step's place in its block, the episode's state, and the goal's latents.
-# The two empty branches are filled with traced graphs, which thus run only when they are due.
+# The empty branches are filled with traced graphs, which thus run only when they are due.
 # Adding `_pixels`, which is 0, keeps onnxruntime from trying a goal that is not saved as it loads.
 STEP = """
 step (uint8[K, goal_height, goal_width, 3] goal, float[M] memory, float[{noise}] noise)
@@ -59,7 +59,15 @@ step (uint8[K, goal_height, goal_width, 3] goal, float[M] memory, float[{noise}]
     _step = Cast<to = 7>(_place)
     _due = Equal(_step, _0)
     _now = If(_due) <
-        then_branch = decide () => () {{}},
+        then_branch = decide () => (float[?] _decided) {{
+            _decided = If(_stays) <
+                then_branch = stay () => (float[?] _unused) {{ _unused = Identity(_seen) }},
+                else_branch = move () => (float[?] _moving) {{
+                    _moving = If(_run_out) <
+                        then_branch = plan () => () {{}},
+                        else_branch = keep () => (float[?] _planned_on) {{ _planned_on = Identity(_seen) }}>
+                }}>
+        }},
         else_branch = follow () => (float[?] _old) {{ _old = Identity(_state) }}>
     _plan = Slice(_now, _0, _plan_end)
     _steps = Reshape(_plan, _by_step)
@@ -97,7 +105,7 @@ def require_exportable(decider: Decider) -> None:
 def exported(decider: Decider) -> onnx.ModelProto:
     """The file's content, for an agent on the CPU."""
     require_exportable(decider)
-    parts, start = decider.parts, BlockStart(decider)
+    parts, plan = decider.parts, Plan(decider)
     tiles, position, latent = parts.sensors.tiles, parts.sensors.position, parts.metric.latent_dim
     cameras = list(tiles.cameras) if tiles else [parts.sensors.camera or PIXELS]
     spans: dict[str, Any] = dict(tiles.proprio if tiles else {})
@@ -110,17 +118,20 @@ def exported(decider: Decider) -> onnx.ModelProto:
     if taken := shapes.keys() & OWN_NAMES:
         raise InputError(f"The file keeps the name {min(taken)} for itself. Rename that sensor's column.")
 
-    state, goals = torch.zeros(sum(start.sizes)), torch.zeros(5, latent)
+    state, goals = torch.zeros(sum(plan.sizes)), torch.zeros(5, latent)
     with GivenNoise(None) as counted:
-        start.advanced(state, goals, *sensors.values())
-    given = {"_state": state, "_goals": goals, "noise": torch.zeros(counted.used), **sensors}
+        plan.planned(state, goals)
+    before, seen = {"_state": state, "_goals": goals, **sensors}, {"_seen": state, "_goals": goals}
     free = torch.export.Dim.DYNAMIC
     sides = tuple({0: free, 1: free} if name in cameras else None for name in sensors)
     pictures = {"goal": torch.zeros(5, 150, 170, 3, dtype=torch.uint8)}
     branches = {
-        "decide": _traced("decide", start, given, (None, {0: free}, None, sides)),
+        "decide": _traced("decide", Observe(decider), before, (None, {0: free}, sides)),
+        "plan": _traced("plan", plan, {**seen, "noise": torch.zeros(counted.used)}, (None, {0: free}, None)),
         "encode": _traced("encode", GoalEncoder(decider), pictures, (dict.fromkeys(range(3), free),)),
     }
+    if decider.settings.stay:
+        branches["stay"] = _traced("stay", Stay(decider), seen, (None, {0: free}))
 
     saved = decider.encode_goals(parts.goal)[0] if parts.goal else goals[:0]
     lone = parts.actions.discrete and decider.axes == 1
@@ -198,17 +209,34 @@ def _traced(name: str, module: nn.Module, inputs: dict[str, Tensor], free: tuple
             verbose=False,
         )
     assert program is not None
-    graph = compose.add_prefix_graph(program.model_proto.graph, f"_{name}/", rename_inputs=False)
-    for one in (graph, *graph.node, *graph.output, *graph.initializer):
-        one.ClearField("metadata_props")  # stack traces, with the paths of this machine
+    return _set_apart(program.model_proto.graph, f"_{name}/", {"", *inputs})
+
+
+def _set_apart(graph: onnx.GraphProto, prefix: str, shared: set[str]) -> onnx.GraphProto:
+    """With a prefix on its own names. Onnx's function for that misses those that an inner branch reads."""
     for field in ("input", "value_info"):
         graph.ClearField(field)
+    for one in (graph, *graph.node, *graph.output, *graph.initializer):
+        one.name = prefix + one.name
+        one.ClearField("metadata_props")  # stack traces, with the paths of this machine
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [one if one in shared else prefix + one for one in names]
+        for inner in (one.g for one in node.attribute if one.HasField("g")):
+            _set_apart(inner, prefix, shared)
     return graph
 
 
 def _fill(graph: onnx.GraphProto, branches: dict[str, onnx.GraphProto]) -> None:
     for branch in (one.g for node in graph.node if node.op_type == "If" for one in node.attribute):
-        if branch.name in branches:
+        if branch.name == "decide":  # it observes before anything else
+            _fill(branch, branches)
+            observe, rest = branches["decide"], list(branch.node)
+            results = zip(observe.output, ("_seen", "_stays", "_run_out"), strict=True)
+            named = [helper.make_node("Identity", [one.name], [name]) for one, name in results]
+            nodes = [*observe.node, *named, *rest]
+            branch.CopyFrom(helper.make_graph(nodes, "decide", [], branch.output, observe.initializer))
+        elif branch.name in branches:
             branch.CopyFrom(branches[branch.name])
         elif branch.name == "saved":  # a graph cannot raise, but onnxruntime names the node that fails
             branch.node[-1].name = "This agent has no goal of its own. Give one."

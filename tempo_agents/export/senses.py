@@ -11,8 +11,8 @@ def resized(frames: Tensor, size: int) -> Tensor:
     rows, columns = (torch.arange(side).float() for side in frames.shape[1:3])
     height, width = rows.max() + 1, columns.max() + 1  # as tensors, so that they stay open in the graph
     grows = torch.minimum(height, width) < size
-    narrow = _weights(rows, height, size, grows) @ frames.float().flatten(2)
-    means = _weights(columns, width, size, grows) @ narrow.unflatten(2, (-1, 3)) / (height * width)
+    planes = _weights(rows, height, size, grows) @ frames.float().permute(0, 3, 1, 2)
+    means = (planes @ _weights(columns, width, size, grows).T).permute(0, 2, 3, 1) / (height * width)
     halved = (height == 2 * size) & (width == 2 * size)  # only then are ties rounded up
     return torch.where(halved, (means + 0.5).floor(), means.round())
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,8 @@ from torch.overrides import TorchFunctionMode
 from tempo_agents.decision import Decider
 from tempo_agents.export.senses import model_frames
 from tempo_agents.metric.protocol import distance
+from tempo_agents.planning.costs import Cost
+from tempo_agents.planning.problem import Problem
 from tempo_agents.planning.staying import path_cost
 from tempo_agents.subgoals.proposed import ProposedSubgoals
 
@@ -43,88 +45,101 @@ class GoalEncoder(nn.Module):
         return self.model.encoder(model_frames([goal], [], self._tiles, self.model.image_size))
 
 
-class BlockStart(nn.Module):
-    """What `act` does at the start of a block: observe, and if the plan has run out, aim and plan.
+class State(NamedTuple):
+    """An episode's state. In the file it is one vector, of zeros at first."""
 
-    An episode's state is one vector, of zeros at first. It starts with the block to execute.
-    """
+    plan: Tensor  # from the block to execute on
+    left: Tensor  # the blocks of it after that one
+    begun: Tensor
+    context: Tensor
+    blocks: Tensor
+    before: Tensor  # the latent at the last decision
+    warm: Tensor
+
+    def flat(self) -> Tensor:
+        return torch.cat([one.flatten() for one in self])
+
+
+class Branch(nn.Module):
+    """A part of a decision, which the file runs only when it is due."""
 
     def __init__(self, decider: Decider) -> None:
         super().__init__()
-        parts, settings, self._decider = decider.parts, decider.settings, decider
+        parts, self.decider = decider.parts, decider
         self.model: Any = parts.world_model
         learned = (parts.metric, parts.prior, parts.proposer)
         self.learned = nn.ModuleList(one for one in learned if isinstance(one, nn.Module))
         context, latent = self.model.context_length, parts.metric.latent_dim
-        width = decider.block * decider.axes
-        self._shapes = {
-            "plan": (getattr(decider.stages.search, "execute", settings.execute), width),
-            "left": (1,),  # blocks of the plan after its first
-            "begun": (1,),
-            "context": (context, latent),
-            "blocks": (context, width),
-            "before": (latent,),  # at the last decision
-            "warm": (settings.horizon, width),
-        }
-        self.sizes = list(map(math.prod, self._shapes.values()))
-
-    def forward(self, state: Tensor, goals: Tensor, noise: Tensor, *sensors: Tensor) -> Tensor:
-        with GivenNoise(noise):
-            return self.advanced(state, goals, *sensors)
-
-    def advanced(self, state: Tensor, goals: Tensor, *sensors: Tensor) -> Tensor:
-        decider = self._decider
-        plan, left, begun, context, blocks, before, warm = (
-            one.reshape(shape)
-            for one, shape in zip(state.split(self.sizes), self._shapes.values(), strict=True)
+        width, horizon = decider.block * decider.axes, decider.settings.horizon
+        self._shapes = (
+            *((decider.execute, width), (1,), (1,)),
+            *((context, latent), (context, width), (latent,), (horizon, width)),
         )
-        cameras, vectors = (
-            [one[None] for one in sensors if one.ndim == 3],
-            [v for v in sensors if v.ndim == 1],
+        self.sizes = list(map(math.prod, self._shapes))
+
+    def read(self, state: Tensor) -> State:
+        return State(*map(torch.reshape, state.split(self.sizes), self._shapes))
+
+    def problem(self, cost: Cost, state: State, target: Tensor) -> Problem:
+        episode: Any = SimpleNamespace(
+            context=list(state.context),
+            blocks=list(state.blocks),
+            target=target,
+            path=[],
+            search_memory={"warm start": state.warm},
+            generator=None,
         )
+        return self.decider.planner.problem(cost, [episode], 1, [])
+
+
+class Observe(Branch):
+    """Takes in the frame that starts a block, and says whether to stay, and whether the plan has run out."""
+
+    def forward(self, state: Tensor, goals: Tensor, *sensors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        decider, old = self.decider, self.read(state)
+        cameras = [one[None] for one in sensors if one.ndim == 3]
+        vectors, begun = [one for one in sensors if one.ndim == 1], old.begun > 0
         seen = self.model.encoder(
             model_frames(cameras, vectors, decider.parts.sensors.tiles, self.model.image_size)
         )
-        context = torch.where(begun > 0, torch.cat([context[1:], seen]), seen)
-        blocks, here = torch.cat([blocks[1:], plan[:1]]), seen[0]
+        new = old._replace(
+            plan=torch.cat([old.plan[1:], old.plan[:1]]),
+            left=old.left - 1,
+            begun=torch.ones(1),
+            context=torch.cat([old.context[1:], seen]).where(begun, seen),
+            blocks=torch.cat([old.blocks[1:], old.plan[:1]]),
+            before=old.before.where(begun, seen[0]),
+        )
+        stays = torch.zeros_like(begun)
+        if decider.settings.stay:
+            stays = decider.nearest_example(seen[0], goals)[1] & (
+                begun if decider.staying.repeats else ~stays
+            )
+        return new.flat(), stays, old.left == 0
 
-        nearest = distance(decider.parts.metric, here, goals).argmin(0, keepdim=True)
+
+class Stay(Branch):
+    def forward(self, state: Tensor, goals: Tensor) -> Tensor:
+        old = self.read(state)
+        target, _ = self.decider.nearest_example(here := old.context[-1], goals)
+        plan = self.decider.staying(self.problem(path_cost, old, target))[0].expand_as(old.plan)
+        return old._replace(plan=plan, left=torch.zeros(1), before=here).flat()
+
+
+class Plan(Branch):
+    """Aims and searches."""
+
+    def forward(self, state: Tensor, goals: Tensor, noise: Tensor) -> Tensor:
+        with GivenNoise(noise):
+            return self.planned(state, goals)
+
+    def planned(self, state: Tensor, goals: Tensor) -> Tensor:
+        decider, old = self.decider, self.read(state)
+        nearest = distance(decider.parts.metric, here := old.context[-1], goals).argmin(0, keepdim=True)
         target = goals.index_select(0, nearest)[0]
         if isinstance(subgoals := decider.stages.subgoals, ProposedSubgoals):
-            target = subgoals.start(torch.default_generator, torch.where(begun > 0, before, here)).aim(
-                here, target
-            )
-        memory = {"warm start": warm}
-        episode: Any = SimpleNamespace(
-            context=list(context),
-            blocks=list(blocks),
-            target=target,
-            path=[],
-            search_memory=memory,
-            generator=None,
-        )
-        problem = decider.planner.problem(decider.cost, [episode], 1, [])
-        fresh = problem.feasible(decider.stages.search(problem))[0, : len(plan)]
-
-        due = searched = left == 0
-        plan, left = (
-            torch.where(due, fresh, torch.cat([plan[1:], plan[:1]])),
-            torch.where(due, len(plan), left),
-        )
-        if decider.settings.stay:
-            episode.target, stays = decider.nearest_example(here, goals)
-            stays = stays & (begun > 0) if decider.staying.repeats else stays
-            plan = torch.where(
-                stays, decider.staying(decider.planner.problem(path_cost, [episode], 1, []))[0], plan
-            )
-            left, due, searched = torch.where(stays, 1, left), due | stays, due & ~stays
-        after = (
-            plan,
-            left - 1,
-            torch.ones(1),
-            context,
-            blocks,
-            torch.where(due, here, before),
-            torch.where(searched, memory["warm start"], warm),
-        )
-        return torch.cat([one.flatten() for one in after])
+            target = subgoals.start(torch.default_generator, old.before).aim(here, target)
+        problem = self.problem(decider.cost, old, target)
+        plan = problem.feasible(decider.stages.search(problem))[0, : decider.execute]
+        left, warm = torch.tensor([decider.execute - 1.0]), problem.memory[0]["warm start"]
+        return old._replace(plan=plan, left=left, before=here, warm=warm).flat()

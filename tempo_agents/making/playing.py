@@ -72,9 +72,8 @@ def play(agent: TempoAgent, envs: EnvBatch, windows: Sequence[int], spread: floa
     The file's record has each one's least `mismatch` with its goal, and for reports alone its `success`.
     """
     player = agent.with_settings(stay=False, rollouts=min(agent.settings.rollouts, PLAYED_ROLLOUTS))
-    search, execute = player.decider.stages.search, player.settings.execute
     if spread:
-        exploring = Exploring(search, spread, getattr(search, "execute", execute))
+        exploring = Exploring(player.decider.stages.search, spread, player.decider.execute)
         player.decider.stages = player.decider.stages._replace(search=exploring)
     player.decider.model.envs_at_once = {player.device.type: len(windows)}  # one batch, which is much faster
     tape = Taping(player, len(windows))

@@ -1,8 +1,7 @@
 """A fewest-steps distance, learned by bootstrapping. The paper leaves such a distance to future work."""
 
-import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -11,7 +10,8 @@ from torch import Tensor, nn
 from tempo_agents.metric.buffer import Track
 from tempo_agents.metric.components import WIDEST_LATENT
 from tempo_agents.metric.own_goal import OwnGoal
-from tempo_agents.networks import BATCH, Residual, descend
+from tempo_agents.metric.value import fit_value, log_value
+from tempo_agents.networks import BATCH, Residual
 from tempo_datasets.errors import require_at_most
 
 # Times are in units of kappa steps.
@@ -31,6 +31,7 @@ class Bootstrapped(nn.Module):
         own_goal: A finer distance to the examples of the agent's own goal, where it has learned one.
     """
 
+    broadcasts = True
     displacement: Tensor
     centre: Tensor
     spread: Tensor
@@ -49,9 +50,21 @@ class Bootstrapped(nn.Module):
 
     def distance(self, here: Tensor, goal: Tensor) -> Tensor:
         """From `here` to `goal`, in units of `kappa` steps."""
-        logits = _logits(self.network, self._read(here), self._read(goal))
-        found = nn.functional.logsigmoid(logits) / math.log(DISCOUNT)
-        return torch.where(self.own_goal.has(goal), self.own_goal(here), found) if self.own_goal else found
+        if not (own_goal := self.own_goal):
+            return self._to_any_goal(here, goal)
+        own = own_goal.has(goal)
+        found = own_goal(here).where(own, 0)
+
+        def mixed(found: Tensor) -> Tensor:
+            return found.where(own, self._to_any_goal(here, goal))
+
+        if torch.compiler.is_exporting():
+            return torch.cond(own.all(), lambda found: found.clone(), mixed, (found,))
+        return found if own.all() else mixed(found)
+
+    def _to_any_goal(self, here: Tensor, goal: Tensor) -> Tensor:
+        pairs = _pairs(*torch.broadcast_tensors(self._read(here), self._read(goal)))
+        return log_value(self.network, pairs) / math.log(DISCOUNT)
 
     def _read(self, latents: Tensor) -> Tensor:
         return (latents[..., : len(self.centre)] - self.centre) / self.spread
@@ -65,11 +78,10 @@ class Bootstrapped(nn.Module):
     def fit(self, tracks: Sequence[Track], steps: int, seed: int) -> None:
         """Train it on encoded episodes, from the weights that it has."""
         latents = self._read(torch.cat([one.latents for one in tracks]).to(self.centre.device))
-        slow = copy.deepcopy(self.network)
         left = np.concatenate([np.arange(len(one.latents))[::-1] for one in tracks])
         starts, unit = np.flatnonzero(left), self.kappa / tracks[0].stride  # rows in kappa steps
 
-        def loss(rng: np.random.Generator) -> Tensor:
+        def batch(rng: np.random.Generator, value: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
             rows, strangers = rng.choice(starts, BATCH), rng.random(BATCH) < STRANGERS
             means = np.where(rng.random(BATCH) < 0.25, EXACT_WITHIN / 2, MEAN_GOAL) * unit
             gaps = np.minimum(rng.exponential(means).astype(int), left[rows])
@@ -77,19 +89,12 @@ class Bootstrapped(nn.Module):
             hops = np.minimum(np.where(strangers, left[rows], gaps), max(1, round(EXACT_WITHIN * unit)))
             noise = torch.from_numpy(rng.standard_normal((2, BATCH, latents.shape[1]), np.float32))
             here, goal = torch.stack([latents[rows], latents[goals]]) + NOISE * noise.to(latents.device)
-            with torch.no_grad():
-                torch._foreach_lerp_(list(slow.parameters()), list(self.network.parameters()), SLOW_RATE)
-                onward = _logits(slow, latents[rows + hops], latents[goals]).sigmoid()
-                arrived = torch.from_numpy(rows + hops == goals).to(latents.device)
-                wanted = latents.new_tensor(DISCOUNT ** (hops / unit)) * onward.masked_fill(arrived, 1)
-            logits = _logits(self.network, here, goal)
-            weights = torch.where(logits.sigmoid() < wanted, EXPECTILE, 1 - EXPECTILE)
-            return nn.functional.binary_cross_entropy_with_logits(logits, wanted, weights)
+            arrived = torch.from_numpy(rows + hops == goals).to(latents.device)
+            onward = value(_pairs(latents[rows + hops], latents[goals])).masked_fill(arrived, 1)
+            return _pairs(here, goal), latents.new_tensor(DISCOUNT ** (hops / unit)) * onward
 
-        descend("distance", self.network.requires_grad_(), loss, steps, seed)
-        self.network.requires_grad_(False)
+        fit_value("distance", self.network, batch, EXPECTILE, SLOW_RATE, steps, seed)
 
 
-def _logits(network: nn.Module, here: Tensor, goal: Tensor) -> Tensor:
-    # The offset starts it far from every goal, so that nearness has to be learned from a real way.
-    return network(torch.cat([here, goal, goal - here, (goal - here).abs()], -1))[..., 0] - 2
+def _pairs(here: Tensor, goal: Tensor) -> Tensor:
+    return torch.cat([here, goal, goal - here, (goal - here).abs()], -1)

@@ -1,14 +1,14 @@
 """A distance to one goal alone, for work that needs more precision than a distance to every goal has."""
 
-import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tempo_agents.networks import BATCH, Residual, descend, normal_like
+from tempo_agents.metric.value import fit_value, log_value
+from tempo_agents.networks import BATCH, Residual, normal_like
 
 DISCOUNT, HOP = 0.96, 2  # for each block, and the blocks in a bootstrapped target
 EXPECTILE, SLOW_RATE, NOISE = 0.7, 0.02, 0.02
@@ -40,8 +40,7 @@ class OwnGoal(nn.Module):
         return ((goal[..., None, :] - self.examples).abs() / self.spread).amax(-1).amin(-1) < SAME
 
     def forward(self, here: Tensor) -> Tensor:
-        logits = _logits(self.network, (here - self.centre) / self.spread)
-        return nn.functional.logsigmoid(logits) / math.log(DISCOUNT) / self.blocks
+        return log_value(self.network, (here - self.centre) / self.spread) / math.log(DISCOUNT) / self.blocks
 
     def set_scale(self, latents: Tensor) -> None:
         """By `(N, D)` recorded latents."""
@@ -56,23 +55,13 @@ class OwnGoal(nn.Module):
         left = np.concatenate([np.arange(len(one))[::-1] for one in episodes])
         best, usual = np.quantile([one.min() for one in mismatches], [BEST_SHARE, 0.5])
         excess = (np.concatenate(mismatches) - best).clip(0) / max(usual - best, 1)
-        nearness, slow = latents.new_tensor(np.exp(-SHARPNESS * excess)), copy.deepcopy(self.network)
-        starts = np.flatnonzero(left)
+        nearness, starts = latents.new_tensor(np.exp(-SHARPNESS * excess)), np.flatnonzero(left)
 
-        def loss(rng: np.random.Generator) -> Tensor:
+        def batch(rng: np.random.Generator, value: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
             hops = np.minimum(left[rows := rng.choice(starts, BATCH)], HOP)
-            with torch.no_grad():
-                torch._foreach_lerp_(list(slow.parameters()), list(self.network.parameters()), SLOW_RATE)
-                wanted = latents.new_tensor(DISCOUNT**hops) * _logits(slow, latents[rows + hops]).sigmoid()
-                for on in range(HOP + 1):
-                    wanted = wanted.maximum(DISCOUNT**on * nearness[rows + np.minimum(on, hops)])
-            logits = _logits(self.network, latents[rows] + NOISE * normal_like(latents[rows], rng))
-            weights = torch.where(logits.sigmoid() < wanted, EXPECTILE, 1 - EXPECTILE)
-            return nn.functional.binary_cross_entropy_with_logits(logits, wanted, weights)
+            wanted = latents.new_tensor(DISCOUNT**hops) * value(latents[rows + hops])
+            for on in range(HOP + 1):
+                wanted = wanted.maximum(DISCOUNT**on * nearness[rows + np.minimum(on, hops)])
+            return latents[rows] + NOISE * normal_like(latents[rows], rng), wanted
 
-        descend("own goal", self.network.requires_grad_(), loss, steps, seed)
-        self.network.requires_grad_(False)
-
-
-def _logits(network: nn.Module, here: Tensor) -> Tensor:
-    return network(here)[..., 0] - 2  # it starts far from the goal
+        fit_value("own goal", self.network, batch, EXPECTILE, SLOW_RATE, steps, seed)

@@ -28,7 +28,7 @@ def is_euclidean(metric: Any) -> bool:
 
 def distance(metric: Any, here: Tensor, goal: Tensor) -> Tensor:
     """The metric's distance, for shapes that broadcast."""
-    if not is_euclidean(metric):
+    if not (is_euclidean(metric) or getattr(metric, "broadcasts", False)):
         here, goal = torch.broadcast_tensors(here, goal)
     found = metric.distance(here, goal)
     if found.shape != (expected := torch.broadcast_shapes(here.shape, goal.shape)[:-1]):
