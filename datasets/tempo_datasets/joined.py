@@ -4,6 +4,7 @@ import math
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import groupby
 
 import numpy as np
 
@@ -21,8 +22,8 @@ RATE_SLACK = 0.05
 def marks_of(data: Dataset, indices: Sequence[int] | np.ndarray) -> list[int]:
     """A checksum of each episode's actions, which finds it again in a data set of another order."""
     if isinstance(data, Joined):
-        places = (data.places[index] for index in indices)
-        return [mark for part, index, *_ in places for mark in marks_of(data.parts[part], [index])]
+        runs = groupby((data.places[index] for index in indices), key=lambda place: place[0])
+        return [mark for part, run in runs for mark in marks_of(data.parts[part], [one[1] for one in run])]
     return [zlib.crc32(np.asarray(one, np.float32).tobytes()) for one in data.column(ACTION, indices)]
 
 

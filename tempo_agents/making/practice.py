@@ -62,7 +62,7 @@ class Practice:
         windows = (
             np.random.default_rng([_STREAM, self._seed]).choice(2**30, self._episodes, replace=False).tolist()
         )
-        checks, tries = windows[: self._checked], 1 + (agent.parts.prior is not None)
+        checks, tries = windows[: self._checked], 1 + lessons.ranking(agent.parts, agent.settings).needs_prior
         explored = np.array_split(windows[self._checked * (1 + tries * self._rounds) :], self._rounds)
         self._work.mkdir(exist_ok=True)
         with (
@@ -143,7 +143,7 @@ class Practice:
 
         first = self._once(agent, settings, f"{number}-ranker", ranker)
         yield "predictor and distance", first
-        if agent.parts.prior is not None:
+        if settings.needs_prior:
             imitator = partial(lessons.with_prior, first.parts, model, taught, -(-steps * 2 // 3), seed)
             yield "predictor, distance and prior", self._once(agent, settings, f"{number}-prior", imitator)
 

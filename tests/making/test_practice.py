@@ -111,6 +111,12 @@ def test_a_round_that_makes_it_worse_is_dropped(quick, in_tmp, monkeypatch):
 
 
 @pytest.mark.slow
+def test_practice_leaves_alone_a_prior_that_the_search_does_not_use(agent, in_tmp):
+    rounds = practised(agent, in_tmp / "work").provenance["practice"][-1]["rounds"]
+    assert [one["learned"] for one in rounds] == ["nothing", *["predictor and distance"] * 2]
+
+
+@pytest.mark.slow
 def test_practice_keeps_no_more_than_so_many_rows(quick, in_tmp, monkeypatch):
     monkeypatch.setattr(lessons, "MOST_ROWS", 50)
     calls = interrupt_call(monkeypatch, lessons, "with_predictor", 0)
