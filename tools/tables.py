@@ -12,8 +12,7 @@ from statistics import mean, stdev
 from typing import NamedTuple
 
 from tempo_agents.experiments.reproduction.paper import lines_of
-from tempo_agents.experiments.statistics import paired_difference, success_rate
-from tempo_agents.experiments.tables import estimate_columns
+from tempo_agents.experiments.statistics import paired_difference
 from tempo_agents.pretrained.names import NAMES, TASKS, WEIGHTS
 from tempo_envs.wrappers.catalogue import OURS, PAPERS, PLANAR
 
@@ -79,9 +78,8 @@ def option_rows(option: str) -> list[tuple[str, Row, dict[str, Row]]]:
     cells: dict[str, dict[str, Row]] = {}
     for path in sorted((DOCS / "results/options").glob(f"{option}-*.csv")):
         for row in read_rows(path):
-            severity = f", severity {row['severity']}" * (row["severity"] not in ("", "1"))
-            if "block moves" not in row["condition"] and (row["severity"] or option != "adapt"):
-                cells.setdefault(row["condition"] + severity, {})[row["arm"]] = row
+            if "block moves" not in row["condition"]:
+                cells.setdefault(row["condition"], {})[row["arm"]] = row
     return [
         (one, row, cells[one])
         for one in sorted(cells, key=reading_order)
@@ -103,14 +101,6 @@ def routes_table(_: list[str]) -> str:
         for one, row, arms in option_rows("route")
     ]
     return markdown(["condition", "windows", "random", "TEMPO", "route", "difference", "clamp alone"], lines)
-
-
-def adapt_table(_: list[str]) -> str:
-    lines = [
-        [one, row["arm"].removesuffix(" (ours)"), *against_tempo(row, arms)]
-        for one, row, arms in option_rows("adapt")
-    ]
-    return markdown(["condition", "option", "windows", "random", "TEMPO", "with it", "difference"], lines)
 
 
 def seeds_table(_: list[str]) -> str:
@@ -213,15 +203,6 @@ def quasimetric_table(_: list[str]) -> str:
         for row in sorted(rows, key=lambda row: reading_order(row["condition"]))
     ]
     return markdown(["condition", "windows", "F_phi", "quasimetric", "difference"], lines)
-
-
-def anchors_table(files: list[str]) -> str:
-    """A row for each named run, with the recipe that it stands for."""
-    lines = []
-    for name, _, recipe in (file.partition(" = ") for file in files):
-        row = read_rows(DOCS / f"results/anchors/{name}.csv")[-1]
-        lines.append([recipe, row["windows"], estimate(row, "success")])
-    return markdown(["Scene's recipe", "windows", "success at offset 75"], lines)
 
 
 def verdicts_table(_: list[str]) -> str:
@@ -329,40 +310,18 @@ def tally_table(_: list[str]) -> str:
     return markdown(["check on `best/`", "cells that pass", "cells that fail"], lines)
 
 
-def pushing_table(_: list[str]) -> str:
-    """best/ at offset 75, on goals that differ in how they were chosen."""
-    grid, far = grid_cells(), "pusht, offset 75"
-    fresh, objects = (grid[one]["clean", "best"] for one in (far, "pushobj, offset 75"))
-    rows = {
-        "the expert's, which influenced the design": arms_by_condition("best")[far][BEST],
-        "the expert's, fresh": with_interval(fresh),
-        "people's, from held-out episodes": arms_by_condition("people")[far][BEST],
-        "PushObj's, with no green T": with_interval(objects),
-    }
-    lines = [[goals, row["windows"], estimate(row, "success")] for goals, row in rows.items()]
-    return markdown(["goals at offset 75", "windows", "`best/`"], lines)
-
-
-def with_interval(cell: Row) -> Row:
-    found = estimate_columns("success", success_rate([one == "y" for one in cell["solved"]]))
-    return cell | {name: str(value) for name, value in found.items()}
-
-
 def table(model: str, conditions: list[str]) -> str:
     special = {
         "routes": routes_table,
-        "adapt": adapt_table,
         "seeds": seeds_table,
         "front": front_table,
         "best": best_table,
         "staying": staying_table,
         "whole-tasks": whole_tasks_table,
         "quasimetric": quasimetric_table,
-        "anchors": anchors_table,
         "verdicts": verdicts_table,
         "grid": grid_table,
         "tally": tally_table,
-        "pushing": pushing_table,
     }
     if model in special:
         return special[model](conditions)
