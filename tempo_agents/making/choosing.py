@@ -29,7 +29,7 @@ LEAST_STEPS, MOST_STEPS = 1000, 60_000
 FRAMES_AN_ENCODER_STEP = 3  # which is 32 passes over the data; more would learn it by heart
 GOING_ON = 0.3  # of a fresh agent's steps
 # Seconds, as multiples of the passes that are timed.
-ENCODER_STEP, HEADS_STEP = 1.6, 6.5
+ENCODER_STEP, HEADS_STEP = 1.9, 6.5
 
 
 class Choices(NamedTuple):

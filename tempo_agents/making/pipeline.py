@@ -210,13 +210,14 @@ class Making:
         earlier: Any = start and start.parts
         others = {} if self.datasets else recipe.other_data
         other_data = {part: self._kept(str(recipe.task), one) for part, one in others.items()}
-        teaching = other_data.pop("distillation", data)
+        teaching, twins = other_data.pop("distillation", data), other_data.pop("twins", None)
         if not (model := work / "model").exists():
             train_world_model(
                 data,
                 model,
                 replace(recipe.training, seed=self.seed),
                 start=earlier and earlier.world_model,
+                twins=twins,
                 **how,
             )
         if not (folder := work / "agent").exists():

@@ -21,7 +21,8 @@ class AgentRecipe:
     Attributes:
         collection: How its episodes are recorded. None if they have to be given.
         settings: What it plans with.
-        other_data: The episodes of its `guide`, `prior`, `decoder` or `distillation`, if not the same.
+        other_data: The episodes of its `guide`, `prior`, `decoder` or `distillation`, if not the same,
+            and the `twins` of its cheaply drawn frames.
         practice: The episodes that it then practises.
         ships_as: The agent whose files it shares, but for a distilled world model.
         clearly_better: Whether it beats its task's `lewm/` agent, which then says so when it loads.
@@ -45,7 +46,8 @@ def whole_task_recipe(
 ) -> AgentRecipe:
     """Our one recipe. `steps` train its encoder, and `head_steps` its prior; the other parts follow those."""
     encoder = Recipe(ACTIONS, steps, 24, 3e-3, 1e-2, model_image_size=64, augment=True, encoder="deep")
-    encoder = replace(encoder, **{"predictor_width": 256, "rollout_steps": head_steps // 2, **training})
+    usual = {"predictor_width": 256, "rollout_steps": head_steps // 2, "auxiliary_weight": 1.0, "muon": True}
+    encoder = replace(encoder, **usual | training)
     kappa = 5 * encoder.action_block
     schedule = Schedule(
         head_steps, 0, kappa=kappa, max_gap=3 * kappa, prior_steps=head_steps, subgoal_steps=head_steps
@@ -174,11 +176,14 @@ def _best(
     return replace(made, **changes, ships_as=name, clearly_better=clearly_better)
 
 
-def _benchmark(task: str, collection: Collection | None, steps: int, head_steps: int) -> AgentRecipe:
+def _benchmark(task: str, episodes: int | None, steps: int, head_steps: int, **training: Any) -> AgentRecipe:
     """With a decoder, it would be too large to ship."""
-    made = whole_task_recipe(task, collection, steps, head_steps)
+    made = whole_task_recipe(task, _light(episodes) if episodes else None, steps, head_steps, **training)
     return replace(
-        made, schedule=replace(made.schedule, decoder_steps=0), settings={**made.settings, "stay": True}
+        made,
+        schedule=replace(made.schedule, decoder_steps=0),
+        settings={**made.settings, "stay": True},
+        other_data={"twins": Collection(3, 64)} if episodes else {},
     )
 
 
@@ -205,10 +210,13 @@ RECIPES = {
     ),
     "best/cube": _best("lewm-idm/cube", _UNREFINED),
     "best/scene": _best("lewm-idm/scene", _UNREFINED),
-    "best/ogbenchcubesingle": _benchmark("OGBenchCubeSingle", _light(200), 4000, 12_000),
-    "best/ogbenchcubedouble": _benchmark("OGBenchCubeDouble", _light(300), 8000, 20_000),
-    "best/ogbenchscene": _benchmark("OGBenchScene", _light(300), 6000, 16_000),
-    "demos/gympusht": (_DEMOS := _benchmark("GymPushT", None, 4000, 12_000)),
+    "best/ogbenchcubesingle": _benchmark("OGBenchCubeSingle", 200, 6000, 14_000),
+    "best/ogbenchcubedouble": _benchmark("OGBenchCubeDouble", 300, 8000, 20_000),
+    "best/ogbenchscene": _benchmark("OGBenchScene", 300, 10_000, 20_000),
+    # Its one thing is large, and it has proprioception. It has not been tried with those two settings on.
+    "demos/gympusht": (
+        _DEMOS := _benchmark("GymPushT", None, 4000, 12_000, auxiliary_weight=0.0, muon=False)
+    ),
     # It goes straight to its one goal, and with a proposer too it would be too large to ship.
     "best/gympusht": replace(
         _DEMOS,

@@ -20,6 +20,7 @@ NOISE_RAMP = 0.3  # of the steps; at full strength from the start, noise would d
 OBJECTIVES = ("lewm", "pldm", "lewm-idm")
 ACTIONS = "actions"  # a further objective, for a compact model
 ACTIONS_WEIGHTS = {"action": 1.0, "prediction": 0.5, "covariance": 0.05, "picture": 1.0}
+AUXILIARY_WEIGHTS = {"moves": 1.0, "slow": 0.3, "keypoints": 1.0}
 ACTION_HEAD_WIDTH = 128
 # Appendix D's alpha, beta, gamma and zeta. Its other two terms have weight 0.
 PLDM_WEIGHTS = {"std_loss": 18.0, "cov_loss": 12.0, "temp_align_loss": 0.2, "std_t_loss": 0.7}
@@ -116,6 +117,10 @@ class Recipe(JointRecipe):
     """The weight of a loss that keeps small and slow things in the latent. It needs a fixed camera."""
     action_block: int = 5
     """The env steps in one prediction."""
+    auxiliary_weight: float = 0.0
+    """With the actions objective: the weight of the losses that keep the robot's place and idle things."""
+    muon: bool = False
+    """With the actions objective: train the encoder's matrices by Muon, which needs fewer steps."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -135,12 +140,14 @@ class Recipe(JointRecipe):
             keypoint_noise=self.keypoint_noise,
             action_noise=self.action_noise,
             anchor_weight=self.anchor_weight,
+            auxiliary_weight=self.auxiliary_weight,
         )
 
     @property
     def loss_weights(self) -> dict[str, float]:
         if self.objective == ACTIONS:
-            return ACTIONS_WEIGHTS
+            auxiliary = AUXILIARY_WEIGHTS.items() if self.auxiliary_weight else ()
+            return ACTIONS_WEIGHTS | {name: self.auxiliary_weight * weight for name, weight in auxiliary}
         return {**super().loss_weights, **({"anchor": self.anchor_weight} if self.anchor_weight else {})}
 
     def noise_at(self, step: int) -> float:

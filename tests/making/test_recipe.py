@@ -1,5 +1,7 @@
 """The parts of the one recipe, each on latents whose right answer is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -10,19 +12,22 @@ from tempo_agents import TempoAgent, networks
 from tempo_agents.making.choosing import choose
 from tempo_agents.metric import Track
 from tempo_agents.metric.bootstrapped import Bootstrapped
+from tempo_agents.metric.own_goal import OwnGoal
+from tempo_agents.metric.protocol import distance
 from tempo_agents.planning import TempoCost
 from tempo_agents.prior.flow import FlowPrior
 from tempo_agents.prior.hindsight import Hindsight
 from tempo_agents.subgoals.proposed import ProposedSubgoals, Proposer
 from tempo_agents.world_models import CompactConfig
 from tempo_agents.world_models.compact.encoders import CoreHead
+from tempo_agents.world_models.protocol import weights_hash
 from tempo_agents.world_models.recipe import Recipe
-from tempo_agents.world_models.training import train_world_model
+from tempo_agents.world_models.training import muon, optimisation, train_world_model
 from tempo_agents.world_models.training.camera import disturb
 from tempo_agents.world_models.training.clips import Clips
-from tempo_datasets import Episode, open_dataset
+from tempo_datasets import Episode, InputError, open_dataset, write_episodes
 
-from helpers import starts
+from helpers import interrupt_call, starts
 from outside_lab.own import robot_recording
 
 CPU = torch.device("cpu")
@@ -47,6 +52,15 @@ def test_the_distance_joins_episodes_and_takes_the_quicker_way():
     left, right = torch.tensor([[-1.0], [1.0]])
     assert 70 < 25 * metric.distance(left, right) < 160  # the quick way is 100 steps, and the slow one 250
     assert metric.distance(right, left) > 2 * metric.distance(left, right)
+
+
+def test_each_goal_of_a_batch_gets_its_own_kind_of_distance():
+    with networks.seeded(0):
+        metric, here, goals = Bootstrapped(3), torch.randn(4, 1, 3), torch.randn(2, 3)
+        general, metric.own_goal = distance(metric, here, goals), OwnGoal(goals[:1])
+    own = metric.own_goal(here)
+    assert distance(metric, here, goals).equal(torch.cat([own, general[:, 1:]], 1))
+    assert distance(metric, here, goals[[0, 0]]).equal(own.expand(-1, 2))
 
 
 def walks():
@@ -90,6 +104,54 @@ def test_the_coming_actions_stay_inside_their_episode():
     ]
     coming = Clips(episodes, 6, CompactConfig(1, 8)).coming(torch.tensor([1, 3]), 2)
     assert coming.flatten(1).tolist() == [[5, 6, 7, 8, 9] + [9] * 5, list(range(100, 110))]
+
+
+def test_summed_actions_differ_by_the_blocks_between_two_frames():
+    episodes = [Episode(np.zeros((3, 8, 8, 3), np.uint8), np.full((10, 1), one), 5) for one in (4.0, 0.0)]
+    sums = Clips(episodes, 6, CompactConfig(1, 8)).summed(torch.tensor([[0, 2], [3, 4]]))
+    assert sums.diff(dim=1).flatten().tolist() == [4, -2]
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(1, 12), st.integers(1, 12))
+def test_muon_steps_about_as_far_in_every_direction(seed, rows, columns):
+    matrix = torch.randn(rows, columns, generator=torch.Generator().manual_seed(seed))
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    step = muon.orthogonal(left * torch.logspace(0, -2, len(right)) @ right)
+    sizes = (left.T @ step @ right.T).diagonal()
+    assert sizes.min() > 0.6 and sizes.max() < 1.25
+
+
+OURS = Recipe("actions", 40, 4, 1e-2, encoder="deep", auxiliary_weight=1, muon=True)
+
+
+def recoloured(dataset, indices, path):
+    episodes = (replace(one, frames=one.frames[..., ::-1]) for one in dataset.read(indices))
+    write_episodes(path, episodes, dataset.record)
+    return open_dataset(path)
+
+
+def test_twins_get_the_latents_of_the_frames_that_they_redraw(dataset, tmp_path):
+    twins, (unseen,) = recoloured(dataset, range(5), tmp_path / "twins.h5"), dataset.read([9])
+
+    def gap(name, **given):
+        model = train_world_model(dataset, tmp_path / name, OURS, **given)
+        frames = torch.from_numpy(unseen.frames)
+        return (model.encode(frames) - model.encode(frames.flip(-1))).norm() / model.encode(frames).std(
+            0
+        ).norm()
+
+    assert gap("with", twins=twins) < 0.7 * gap("without")
+    with pytest.raises(InputError, match="not the first episodes"):
+        gap("others", twins=recoloured(dataset, [1, 2], tmp_path / "others.h5"))
+
+
+def test_a_resumed_encoder_equals_an_unbroken_one(dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr(optimisation, "CHECKPOINT_EVERY", 2)
+    whole = train_world_model(dataset, tmp_path / "whole", recipe := replace(OURS, steps=5))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt_call(patch, Clips, "summed", 4)
+        train_world_model(dataset, tmp_path / "broken", recipe)
+    assert weights_hash(train_world_model(dataset, tmp_path / "broken", recipe)) == weights_hash(whole)
 
 
 @pytest.mark.parametrize(("fps", "block"), [(None, 5), (10, 5), (20, 5), (30, 10)])

@@ -239,6 +239,8 @@ def test_a_shipped_agent_was_made_as_its_recipe_says(name):
     if distilled := train.get("distillation"):
         parts["distillation"] = distilled
         train = TempoAgent.from_pretrained(recipe.ships_as).provenance["train"]
+    if twins := train.get("twins"):
+        parts["twins"] = {"data": twins}
     assert recipe.distillation == (distilled and as_recorded(Distillation(), distilled))
     assert recipe.training == as_recorded(recipe.training, train)
     assert recipe.other_data.keys() <= parts.keys()

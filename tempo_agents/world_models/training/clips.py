@@ -1,6 +1,7 @@
 """Training clips: a few frames one action block apart, with the blocks between them."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -82,6 +83,15 @@ class Clips:
         left = self._rows_left[at] * (self._block // self._skip)
         steps = np.minimum(np.arange(blocks * self._block), left - 1)
         return torch.from_numpy(self.actions[self._first_action[at] + steps]).unflatten(-2, (blocks, -1))
+
+    def summed(self, rows: Tensor) -> Tensor:
+        """`(*rows, A)`: the actions up to each row less their mean, in blocks. Only differences count."""
+        return torch.from_numpy(self._sums[self._first_action[rows.numpy()]])
+
+    @cached_property
+    def _sums(self) -> np.ndarray:
+        sums = (self.actions - self.actions.mean(0, np.float64)).cumsum(0) / self._block
+        return np.pad(sums, ((1, 0), (0, 0))).astype(np.float32)
 
     def sample(
         self, count: int, blocks: int, rng: np.random.Generator, single_scene: bool = False

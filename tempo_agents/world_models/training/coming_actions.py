@@ -21,6 +21,8 @@ AHEAD = ((1, 1), (2, 6), (7, 21))  # the blocks from a clip's first frame to eac
 COMING_BLOCKS = 4  # whose mean actions are predicted
 THUMBNAIL, SAMPLE_FRAMES = 32, 1000
 CATCH_UP = 0.15  # of the steps
+SLOW_VALUES = 12
+TWINS, TWINS_FROM, TWINS_WEIGHT = 6, 0.5, 10.0  # pairs in a step, from that share of the steps on
 
 
 class Heads(nn.Module):
@@ -44,6 +46,22 @@ class Heads(nn.Module):
         spread = ((small - self.median) @ self.whitening).square().mean((0, 2)).sqrt()[:, None]
         self.register_buffer("spread", spread + spread.mean() + 1e-3)
         self.picture = mlp(core, WIDTH // 2, small[0].numel())
+        self.moves = nn.Linear(width - core, model.action_dim, bias=False)
+        self.slow = nn.Linear(core, SLOW_VALUES, bias=False)
+        self.keypoints = mlp(core, WIDTH // 2, width - core)
+
+    def auxiliary_errors(self, cores: Tensor, keypoints: Tensor, sums: Tensor) -> dict[str, Tensor]:
+        """For `(clips, frames, ...)` latents, and the summed actions of all but each clip's last frame."""
+        # Where actions are velocities, their sum says exactly how far the robot went, depth included.
+        drift = 3 * self.moves(keypoints[:, :-1]) - sums
+        # Time-contrastive: only things that were left alone tell which frames are of one clip.
+        slow, clips = self.slow(cores), torch.arange(len(cores), device=cores.device)
+        apart = (slow[:, None, :2] - slow[None, :, 2:].flip(2)).abs().sum(-1)
+        return {
+            "moves": (drift - drift.roll(1, 1)).abs().mean(),
+            "slow": nn.functional.cross_entropy(-apart, clips[:, None].expand(-1, 2)),
+            "keypoints": nn.functional.mse_loss(self.keypoints(cores), keypoints.detach()),
+        }
 
     def picture_error(self, cores: Tensor, pictures: Tensor) -> Tensor:
         wanted = (_thumbnails(pictures) - self.median) @ self.whitening / self.spread
@@ -58,8 +76,13 @@ def _thumbnails(pictures: Tensor) -> Tensor:
     return small.permute(0, 2, 3, 1).flatten(1, 2)
 
 
-def coming_actions_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe, trained: bool) -> Stage:
-    """A `trained` encoder waits while the new heads catch up, since their first gradients are noise."""
+def coming_actions_stage(
+    model: CompactWorldModel, clips: Clips, recipe: Recipe, trained: bool, twins: Clips | None = None
+) -> Stage:
+    """A `trained` encoder waits while the new heads catch up, since their first gradients are noise.
+
+    `twins` are the first of the clips' episodes as the agent will see them. They get the same latents.
+    """
     device, core = model.action_mean.device, model.config.core
 
     def cameras(frames: Tensor) -> list[Tensor]:
@@ -77,8 +100,13 @@ def coming_actions_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe,
         clean = cameras(frames)[0].clone().to(device)
         for pictures in cameras(frames) if recipe.augment else ():
             disturb(pictures.numpy(), rng, min(1, step / (NOISE_RAMP * recipe.steps)))
+        paired = frames[:0]
+        if twins and step >= TWINS_FROM * recipe.steps:
+            chosen = rng.integers(len(twins.frames), size=TWINS)
+            paired = torch.cat([clips.frames[chosen], twins.frames[chosen]])
         with torch.set_grad_enabled(not trained or step >= CATCH_UP * recipe.steps):
-            latents = model.encode(frames := frames.to(device)).unflatten(0, rows.shape)
+            encoded = model.encode(torch.cat([frames, paired]).to(device))
+        latents = encoded[: len(frames)].unflatten(0, rows.shape)
         cores, coming = latents[..., :core], (clips.coming(rows, COMING_BLOCKS).to(device) - mean) / std
 
         # Half of the pairs go without the keypoints, or the core would not need to hold the present.
@@ -95,10 +123,19 @@ def coming_actions_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe,
             "covariance": (flat.T @ flat / len(flat)).triu(1).square().sum() * 2 / core,
             "picture": heads.picture_error(flat, clean),
         }
+        if recipe.auxiliary_weight:
+            sums = clips.summed(rows[:, :-1]).to(device) / std
+            terms |= heads.auxiliary_errors(cores, latents[..., core:] / DETAIL, sums)
         total = torch.stack([recipe.loss_weights[name] * term for name, term in terms.items()]).sum()
+        if len(paired):
+            gap = torch.sub(*encoded[len(frames) :].chunk(2))
+            terms["twins"] = torch.cat([gap[:, :core], gap[:, core:] / DETAIL], 1).square().mean()
+            total = total + TWINS_WEIGHT * terms["twins"]
         if model.tiled:
-            firsts = frames.unflatten(0, rows.shape)[:, 0]
+            firsts = frames.unflatten(0, rows.shape)[:, 0].to(device)
             total = total + model.encoder.lone_image_error(firsts, latents[:, 0])
         return {"total": total, **terms}, cores
 
-    return Stage("encoder", recipe.steps, nn.ModuleList([model.encoder, heads]), losses)
+    weights = (*model.encoder.parameters(), *heads.actions.parameters())
+    matrices = [one for one in weights if recipe.muon and one.ndim > 1]
+    return Stage("encoder", recipe.steps, nn.ModuleList([model.encoder, heads]), losses, matrices)

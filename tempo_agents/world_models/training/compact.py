@@ -25,7 +25,7 @@ from tempo_agents.world_models.training.optimisation import (
     write_trained,
 )
 from tempo_agents.world_models.training.stages import joint_stage, rollout_stage
-from tempo_datasets import Dataset, Source, open_dataset
+from tempo_datasets import Dataset, InputError, Source, open_dataset
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.dataset import ACTION, PIXELS
 from tempo_datasets.files import PathLike, require_free, resumable
@@ -44,10 +44,12 @@ def train_world_model(
     overwrite: bool = False,
     provenance: Mapping[str, Any] | None = None,
     start: CompactWorldModel | None = None,
+    twins: Dataset | None = None,
 ) -> CompactWorldModel:
     """Train on the train split and write a model folder. The same call resumes a killed run.
 
     With `start`, a copy of that model goes on learning, and keeps its sizes and its scale of actions.
+    `twins` are the data's first episodes again, drawn as the agent will see them and not cheaply.
     """
     out, recipe, on = Path(out), recipe or Recipe(), pick_device(device)
     require_free(out, overwrite, checkpoints.MODEL_FOLDER)
@@ -59,6 +61,8 @@ def train_world_model(
     record["loss_weights"] = recipe.loss_weights
     if start:
         record["start_sha256"] = weights_hash(start)
+    if twins:
+        record["twins"] = twins.describe()
 
     with (
         resumable(out, record, LATENTS) as work,
@@ -68,6 +72,9 @@ def train_world_model(
         every = 1 if fits else max(1, config.action_block // file.frame_stride)
         clips = Clips.read(file, train, every, config)
         clips.starts(config.context_length)  # episodes that are too short fail here
+        again = Clips.read(twins, twins.indices("train"), every, config) if twins else None
+        if again and not np.array_equal(again.actions, clips.actions[: len(again.actions)]):
+            raise InputError(f"The twins are not the first episodes of {file.name}. Record both anew.")
         torch.manual_seed(recipe.seed)
         model, actions = CompactWorldModel(config), ActionStats.of(clips.actions)
         if stated.discrete:  # which makes a standardised action the place of its choice
@@ -79,7 +86,7 @@ def train_world_model(
             _set_scenery(model, clips.frames[:: max(1, len(clips.frames) // SCENERY_FRAMES)])
         model.to(on)
         stage = (
-            coming_actions_stage(model, clips, recipe, bool(start))
+            coming_actions_stage(model, clips, recipe, bool(start), again)
             if config.core
             else joint_stage(model, clips, recipe)
         )

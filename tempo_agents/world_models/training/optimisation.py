@@ -1,7 +1,7 @@
 """The gradient loop of both trainers, with its checkpoints and its log."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ from tempo_agents.world_models.protocol import FrozenModel
 from tempo_agents.world_models.recipe import ACTIONS, WARMUP_STEPS, BaseRecipe
 from tempo_agents.world_models.training import camera
 from tempo_agents.world_models.training.augmentation import AUGMENTATIONS
+from tempo_agents.world_models.training.muon import Muon
 from tempo_agents.world_models.verdict import COLLAPSED_SPREAD
 from tempo_datasets import Dataset, InputError
 from tempo_datasets.files import atomic, copy_folder
@@ -35,6 +36,7 @@ class Stage:
     steps: int
     trained: nn.Module
     losses: Callable[[int, np.random.Generator], tuple[dict[str, Tensor], Tensor]]  # and the latents
+    matrices: Sequence[Tensor] = ()  # the weights that Muon trains, in place of AdamW
 
 
 @contextmanager
@@ -51,12 +53,16 @@ def without_denormals() -> Iterator[None]:
 def optimise(model: nn.Module, stage: Stage, recipe: BaseRecipe, work: Path, writes: bool = True) -> None:
     """Of several processes, one `writes`."""
     checkpoint = work / f"{stage.name}.pt"
-    optimiser = torch.optim.AdamW(stage.trained.parameters(), weight_decay=recipe.weight_decay)
+    others = [one for one in stage.trained.parameters() if one not in set(stage.matrices)]
+    optimisers: dict[str, Any] = {"optimiser": torch.optim.AdamW(others, weight_decay=recipe.weight_decay)}
+    if stage.matrices:
+        optimisers["muon"] = Muon(stage.matrices)
     first, warned = 0, False
     if progress := load_progress(checkpoint):
         first = progress["step"]
         model.load_state_dict(progress["model"])
-        optimiser.load_state_dict(progress["optimiser"])
+        for name, optimiser in optimisers.items():
+            optimiser.load_state_dict(progress[name])
         logger.info("Resuming from step %d of the %s stage.", first, stage.name)
 
     hidden = None if writes else True
@@ -71,11 +77,12 @@ def optimise(model: nn.Module, stage: Stage, recipe: BaseRecipe, work: Path, wri
             terms, latents = stage.losses(step, rng)
             if not terms["total"].isfinite():
                 raise InputError(f"The loss stopped being finite at step {step}. Lower the learning rate.")
-            optimiser.zero_grad()
+            stage.trained.zero_grad()
             terms["total"].backward()
             torch.nn.utils.clip_grad_norm_(stage.trained.parameters(), GRADIENT_CLIP)
-            optimiser.param_groups[0]["lr"] = recipe.rate_at(step, stage.steps)
-            optimiser.step()
+            for optimiser in optimisers.values():
+                optimiser.param_groups[0]["lr"] = recipe.rate_at(step, stage.steps)
+                optimiser.step()
 
             if board and step % LOG_EVERY == 0:
                 spread = spread_of(latents)
@@ -86,8 +93,8 @@ def optimise(model: nn.Module, stage: Stage, recipe: BaseRecipe, work: Path, wri
                 warned = warned or (step >= WARMUP_STEPS and warn_if_collapsed(spread, step))
             if board and ((step + 1) % CHECKPOINT_EVERY == 0 or step + 1 == stage.steps):
                 board.flush()
-                state = {"step": step + 1, "model": model.state_dict(), "optimiser": optimiser.state_dict()}
-                save_progress(checkpoint, state)
+                states = {name: one.state_dict() for name, one in {"model": model, **optimisers}.items()}
+                save_progress(checkpoint, {"step": step + 1, **states})
 
 
 def settle_batch_norms(model: nn.Module, step: int, steps: int) -> None:
