@@ -19,6 +19,7 @@ from tempo_envs.wrappers.catalogue import OURS, PAPERS, PLANAR
 DOCS = Path(__file__).parent.parent / "docs"
 PAGES = [DOCS.parent / "README.md", DOCS / "results.md", DOCS / "appendix.md", DOCS / "benchmarks.md"]
 MARKED = re.compile(r"(<!-- table (\S+?)(?:: (.*?))? -->\n).*?(<!-- end -->)", re.DOTALL)
+SUBSET = re.compile(r"block moves|, goal \d")
 BEST, PASSING, CLAMP = "best (ours)", "best, not staying (ours)", "clamp (ours)"
 GRID_ARMS = {"TEMPO": "TEMPO, `fast`", "best": "`best/`", "adapt": "with `adapt`"}
 Row = dict[str, str]
@@ -66,7 +67,7 @@ def arms_by_condition(folder: str) -> dict[str, dict[str, Row]]:
 
 def whole_conditions(folder: str) -> list[tuple[str, dict[str, Row]]]:
     cells = arms_by_condition(folder)
-    return [(one, cells[one]) for one in sorted(cells, key=reading_order) if "block moves" not in one]
+    return [(one, cells[one]) for one in sorted(cells, key=reading_order) if not SUBSET.search(one)]
 
 
 def rate(row: Row, name: str = "success") -> str:
@@ -325,7 +326,7 @@ def table(model: str, conditions: list[str]) -> str:
     }
     if model in special:
         return special[model](conditions)
-    if model in ("controls", "people", "full-size", "stand-ins"):
+    if model in ("controls", "whole-controls", "people", "full-size", "stand-ins"):
         return arms_table(model)
     cells = arms_by_condition(model)
     paper = paper_figures(model)

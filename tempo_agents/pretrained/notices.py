@@ -26,6 +26,7 @@ def notices(name: str, size: str, parts: Parts) -> Iterator[str]:
             "trained with MuJoCo 3.12 or later, run it on the plain floor: reacher-stockfloor, which is "
             "tempo/Reacher-stockfloor-v0."
         )
-    if name not in BEST and (conditions := provenance.get("at_the_floor")):
+    # An agent that shares another's files shares its record too, but not its score.
+    if not (name in BEST and RECIPES[name].ships_as) and (conditions := provenance.get("at_the_floor")):
         yield f"{name} does not beat its floor on {'; '.join(conditions)}."
     yield from (f"{name}: {problem}" for problem in problems(provenance.get("verdict", {})))

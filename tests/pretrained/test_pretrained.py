@@ -128,11 +128,17 @@ def test_best_wallrandom_finds_the_door_of_layouts_that_it_has_not_seen():
     ("task", "measure", "lead"),
     [("ogbenchcubesingle", "success", 40), ("ogbenchscene", "success", 20), ("gympusht", "success", 60)],
 )
-def test_a_benchmarks_agent_is_small_and_does_whole_tasks(task, measure, lead):
-    assert sum(path.stat().st_size for path in (WEIGHTS / "best" / task).iterdir()) <= 3_000_000
+def test_a_benchmarks_agent_does_whole_tasks(task, measure, lead):
     best = TempoAgent.from_pretrained(f"best/{task}")
     _, random, ours, *_ = evaluate({"best": best}, task, windows=5, split="train", **best.env_kwargs).rows()
     assert ours[measure] >= random[measure] + lead
+
+
+@pytest.mark.parametrize("task", ["ogbenchcubesingle", "ogbenchcubedouble", "ogbenchscene", "gympusht"])
+def test_a_benchmarks_agent_is_small_and_says_if_it_is_at_its_floor(task, caplog):
+    assert sum(path.stat().st_size for path in (WEIGHTS / "best" / task).iterdir()) <= 3_000_000
+    TempoAgent.from_pretrained(f"best/{task}")
+    assert ("does not beat its floor" in caplog.text) == (task == "ogbenchcubedouble")
 
 
 def test_every_task_that_has_agents_has_a_best_one_and_a_weaker_agent_points_to_it(caplog):
