@@ -4,6 +4,7 @@ import uuid
 from importlib.util import find_spec
 
 import pytest
+import submitit  # noqa: F401  (imported during a test, it would close the captured stream that absl logs to)
 import torch
 from hypothesis import settings
 

@@ -197,7 +197,8 @@ def exported(decider: Decider) -> onnx.ModelProto:
 
 def _traced(name: str, module: nn.Module, inputs: dict[str, Tensor], free: tuple) -> onnx.GraphProto:
     """A branch, which reads its inputs by their names from the graph around it."""
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in ("torch.onnx", "onnx_ir"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # they are about torch's own insides
         program = torch.onnx.export(
             module.eval(),
