@@ -79,7 +79,7 @@ def option_rows(option: str) -> list[tuple[str, Row, dict[str, Row]]]:
     cells: dict[str, dict[str, Row]] = {}
     for path in sorted((DOCS / "results/options").glob(f"{option}-*.csv")):
         for row in read_rows(path):
-            if "block moves" not in row["condition"]:
+            if not SUBSET.search(row["condition"]):
                 cells.setdefault(row["condition"], {})[row["arm"]] = row
     return [
         (one, row, cells[one])
@@ -109,7 +109,7 @@ def seeds_table(_: list[str]) -> str:
     best, found = arms_by_condition("best"), dict[str, list[Row]]()
     for path in sorted((DOCS / "results/seeds").glob("*.csv")):
         for row in read_rows(path):
-            if "(ours)" in row["arm"] and "block moves" not in row["condition"]:
+            if "(ours)" in row["arm"] and not SUBSET.search(row["condition"]):
                 found.setdefault(row["condition"], [best[row["condition"]][BEST]]).append(row)
     lines = []
     for one in sorted(found, key=reading_order):

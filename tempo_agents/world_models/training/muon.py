@@ -22,7 +22,9 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
         for weight in (one for one in group["params"] if one.grad is not None):
-            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+            momentum = self.state[weight]["momentum"]
             ahead = weight.grad.lerp(momentum.lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM).flatten(1)
             step = STEP * max(ahead.shape) ** 0.5 * orthogonal(ahead).reshape(weight.shape)
             weight.sub_(step + WEIGHT_DECAY * weight, alpha=group["lr"])

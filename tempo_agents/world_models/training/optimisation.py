@@ -53,7 +53,8 @@ def without_denormals() -> Iterator[None]:
 def optimise(model: nn.Module, stage: Stage, recipe: BaseRecipe, work: Path, writes: bool = True) -> None:
     """Of several processes, one `writes`."""
     checkpoint = work / f"{stage.name}.pt"
-    others = [one for one in stage.trained.parameters() if one not in set(stage.matrices)]
+    matrices = set(stage.matrices)
+    others = [one for one in stage.trained.parameters() if one not in matrices]
     optimisers: dict[str, Any] = {"optimiser": torch.optim.AdamW(others, weight_decay=recipe.weight_decay)}
     if stage.matrices:
         optimisers["muon"] = Muon(stage.matrices)
