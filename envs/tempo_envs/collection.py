@@ -23,7 +23,7 @@ from tempo_envs.workers import default_workers, spawn_pool
 SHARD_EPISODES, HEAVY_SHARD_EPISODES, LONG_EPISODE = 50, 5, 1000
 MAX_EPISODES = 10_000_000
 MOST_BENCHMARK_EPISODES = 1000  # which is OGBench's own million steps
-_COLLECTION_STREAM = 4
+_COLLECTION_STREAM, _TARGET_STREAM = 4, 14
 
 
 @dataclass(frozen=True)
@@ -42,18 +42,22 @@ class Collection:
     """The share of training episodes in which careless moves keep interrupting the expert."""
     seed: int = 0
     """Picks the episodes."""
+    varied_share: float = 0.0
+    """The share of training episodes in which an expert that always has one target gets a random one."""
 
     def __post_init__(self) -> None:
         require_whole(1, episodes=self.episodes)
         require_whole(0, seed=self.seed)
         require_at_most(MAX_EPISODES, episodes=self.episodes)
         require_at_most(MAX_SEED, seed=self.seed)
-        require_between(0, 1, detour_share=self.detour_share)
+        require_between(0, 1, detour_share=self.detour_share, varied_share=self.varied_share)
 
 
-def record_episode(simulator: Simulator, seed: int, detours: bool = False) -> Episode:
+def record_episode(simulator: Simulator, seed: int, detours: bool = False, varied: bool = False) -> Episode:
     """Play one expert episode. Steps after its last stored frame are dropped."""
     steps, stride = simulator.play_expert(seed, detours), simulator.frame_stride
+    if varied:
+        simulator.vary_target(np.random.default_rng([_TARGET_STREAM, seed]))
     frames, states, actions = [simulator.observe()], [simulator.state()], []
     for action in steps:
         actions.append(action)
@@ -143,7 +147,8 @@ def _record_shard(make: Any, path: Path, indices: range, settings: Collection) -
             while True:
                 seed = draw_episode_seed(rng, split)
                 detours = split == "train" and rng.random() < settings.detour_share
-                episode = record_episode(simulator, seed, detours)
+                varied = split == "train" and rng.spawn(1)[0].random() < settings.varied_share
+                episode = record_episode(simulator, seed, detours, varied)
                 if simulator.keeps(np.asarray(episode.states)):
                     break
             yield episode

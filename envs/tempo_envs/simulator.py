@@ -169,6 +169,9 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
         while True:
             yield random_action(self.action_space, rng)
 
+    def vary_target(self, rng: np.random.Generator) -> None:
+        """Give the expert a random target for this episode, in a task where it always has the same one."""
+
     def scene(self) -> int | None:
         """A label that episodes with the same scenery share, for a task whose scenery varies."""
         return None

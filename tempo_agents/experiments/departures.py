@@ -80,6 +80,8 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
         yield "Training: noise was added to that stage's actions."
     if data and data.get("detour_share"):
         yield f"Expert: careless moves interrupt it in {data['detour_share']:.0%} of the training episodes."
+    if data and data.get("varied_share"):
+        yield f"Expert: its target is a random one in {data['varied_share']:.0%} of the training episodes."
     if fit.get("frames"):
         yield f"F_phi: fitted on about {fit['frames']:,} frames at most; the paper has 20,000 windows."
     if data and data.get("simulated"):

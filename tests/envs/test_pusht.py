@@ -77,3 +77,14 @@ def test_detours_stay_out_of_held_out_episodes(table, tmp_path):
         for episode in file.read(range(10))
     ]
     assert by_the_expert == [False] * 9 + [True]
+
+
+def test_varied_targets_take_the_block_elsewhere_in_the_same_scene(tmp_path):
+    usual, varied = (
+        list(collect("pusht", tmp_path / f"{share}.h5", Collection(10, varied_share=share)).read(range(10)))
+        for share in (0, 1)
+    )
+    assert all(np.array_equal(a.frames[0], b.frames[0]) for a, b in zip(usual, varied, strict=True))
+    assert np.array_equal(usual[9].frames, varied[9].frames)  # which is held out
+    angles = [np.exp(1j * np.array([one.states[-1, 4] for one in kind[:9]])) for kind in (usual, varied)]
+    assert abs(angles[0].mean()) > 0.9 > 0.6 > abs(angles[1].mean())

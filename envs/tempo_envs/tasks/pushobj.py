@@ -9,7 +9,6 @@ SEEN, UNSEEN = ("T", "Z", "square", "small_tee"), ("L", "I", "+")
 SHAPES = SEEN + UNSEEN
 SYMMETRIES = {"Z": 2, "I": 2, "square": 4, "+": 4}  # how often a shape looks the same in one turn
 PIVOTS = {"Z": (20, 0)}  # what it then turns about, where that is not the body's origin
-TARGETS = ((170, 170, 0), (342, 342, 2 * np.pi))
 
 
 class PushObj(PushT):
@@ -21,7 +20,7 @@ class PushObj(PushT):
 
     def _lay_table(self, rng: np.random.Generator, shape: str = "T") -> None:
         super()._lay_table(rng, str(rng.choice(UNSEEN if self.variant == "unseen" else SEEN)))
-        self._table.goal_pose = rng.uniform(*TARGETS)
+        self.vary_target(rng)
 
     def state(self) -> np.ndarray:
         return np.append(super().state(), self.scene())

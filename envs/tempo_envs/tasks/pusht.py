@@ -26,6 +26,7 @@ SUCCESS_DISTANCE, SUCCESS_ANGLE = 20.0, np.pi / 9
 ARENA, WALLS = 512, (7.0, 504.0)
 AGENT_STARTS, BLOCK_STARTS = (50, 450), (100, 400)
 RADIUS, LARGER_RADIUS, MOST_SEVERITY = 15.0, 22.5, 3  # the simulator's agent.scale of 40 and 60
+TARGETS = ((170, 170, 0), (342, 342, 2 * np.pi))  # the least and the greatest of a random pose
 EXPERT_NOISE = 0.1
 DETOUR_SPREAD, DETOUR_SPEEDS, DETOUR_NOISE, DETOUR_LEG = 120.0, (0.05, 0.45), (0.05, 0.2), (3, 10)
 PLACED_DISTANCE, PLACED_ANGLE = 4.0, 0.05  # where the expert stops
@@ -146,6 +147,9 @@ class PushT(Simulator):
         state = self.state()
         aim = _pusher(self._shape).move(state[:2], state[2:5], self._table.goal_pose)
         return aim / self._table.action_scale + rng.normal(0, EXPERT_NOISE, 2)
+
+    def vary_target(self, rng: np.random.Generator) -> None:
+        self._table.goal_pose = rng.uniform(*TARGETS)
 
     def detour(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Heads for random points around the block. A model that sees only the expert walks through it."""
