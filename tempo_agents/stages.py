@@ -103,7 +103,7 @@ BUILT_IN: dict[str, dict[str, Build]] = {
         "goal": lambda *_: TheGoal(),
         "route": _route,
         "proposed": _proposed,
-        "learned": lambda parts, _, model: LearnedSubgoals(_prior_of(parts, model).network),
+        "learned": lambda parts, _, model: LearnedSubgoals(_prior_of(parts, model)),
     },
     "search": {"cem": _cem, "icem": _icem, "guided": _guided},
 }

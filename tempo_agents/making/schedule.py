@@ -58,6 +58,8 @@ class Schedule:
 
     def just_for(self, settings: Settings, decoder: bool = False) -> Self:
         """Without the parts that those settings do not use."""
+        if settings.subgoals == "learned":
+            raise InputError('subgoals="learned" can no longer be fitted. Use subgoals="proposed".')
         steps = max(1, PRIOR_STEPS_A_STEP * self.offline_steps)
         return replace(
             self,

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from tempo_agents.metric import Track
 from tempo_agents.networks import Sized, seeded
-from tempo_agents.prior.network import SUBGOAL_BLOCKS
 from tempo_datasets.errors import InputError
 
 FARTHEST_GOAL = 15  # blocks
@@ -26,7 +25,6 @@ class Examples(NamedTuple):
     last: Tensor
     goal: Tensor
     block: Tensor  # that was taken next
-    subgoal: Tensor
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,6 @@ class Hindsight:
             self.blocks[rows] * torch.from_numpy(seen)[:, None],
             self.latents[rows + gaps],
             self.blocks[rows + 1],
-            self.latents[rows + np.minimum(gaps, SUBGOAL_BLOCKS)],
         )
 
     def network(self, start: N | None, seed: int, kind: type[N], *sizes: int) -> N:

@@ -9,14 +9,13 @@ from tempo_agents.metric.components import components_for, principal_axes
 from tempo_agents.networks import MODES, WIDTH, Mixture
 
 DEPTH = 3
-SUBGOAL_BLOCKS = 4
 
 
 class ActionPrior(nn.Module):
     """A goal-conditioned mixture model of the next standardised action block.
 
     It reads the present latent, the one before, the block between them and a goal, and is never told how far
-    the goal is. A second head predicts the latent four blocks on, which serves as a subgoal.
+    the goal is.
     """
 
     centre: Tensor
@@ -36,7 +35,7 @@ class ActionPrior(nn.Module):
         for inputs, outputs in pairwise([4 * read + block_width, *[WIDTH] * DEPTH]):
             self.trunk.extend([nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.SiLU()])
         self.actions = nn.Linear(WIDTH, MODES * (1 + 2 * block_width))
-        self.subgoals = nn.Linear(WIDTH, read)
+        self.subgoals: nn.Linear | None = None  # a second head, which only a stored prior may have
 
     def set_scale(self, latents: Tensor, later: Tensor) -> None:
         """Standardise the inputs by `(N, D)` recorded latents, and those one block `later`."""
@@ -54,7 +53,7 @@ class ActionPrior(nn.Module):
         )
 
     def features(self, here: Tensor, before: Tensor, last: Tensor, goal: Tensor) -> Tensor:
-        """What both heads start from, for latents that have been `read`."""
+        """What a head starts from, for latents that have been `read`."""
         return self.trunk(torch.cat([here, (here - before) / self.stride, goal, goal - here, last], dim=-1))
 
     def forward(self, here: Tensor, before: Tensor, last: Tensor, goal: Tensor) -> Mixture:
@@ -62,9 +61,3 @@ class ActionPrior(nn.Module):
         return Mixture.of(
             self.actions(self.features(self.read(here), self.read(before), last, self.read(goal)))
         )
-
-    def subgoal(self, here: Tensor, goal: Tensor) -> Tensor:
-        """The latent expected four blocks on, or at the goal if that comes sooner."""
-        last = here.new_zeros(*here.shape[:-1], (self.actions.out_features // MODES - 1) // 2)
-        read = self.read(here)
-        return goal + self.spread * self.subgoals(self.features(read, read, last, self.read(goal)))

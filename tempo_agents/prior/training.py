@@ -33,6 +33,8 @@ class Prior(NamedTuple):
     def from_tensors(cls, saved: Mapping[str, Tensor]) -> Self:
         kept = Hindsight.from_tensors(under("kept", saved))
         network = ActionPrior(kept.latents.shape[1], kept.blocks.shape[1])
+        if (head := saved.get("network.subgoals.weight")) is not None:
+            network.subgoals = nn.Linear(head.shape[1], len(head))
         network.load_state_dict(under("network", saved))
         return cls(network, kept)
 
@@ -46,7 +48,7 @@ def fit_prior(
         sample = recorded.sample(min(SCALE_ROWS, len(recorded.latents)), np.random.default_rng(seed))
         network.set_scale(sample.before, sample.here)
     if start:
-        network.load_state_dict(start.network.state_dict())
+        network.load_state_dict(start.network.state_dict(), strict=False)  # less any head of subgoals
     descend("prior", network.to(device), partial(_loss, network, [recorded]), steps, seed)
     return Prior(network, recorded.first(KEPT_ROWS))
 
@@ -84,10 +86,8 @@ class PriorLearner:
 def _loss(network: ActionPrior, sources: Sequence[Hindsight], rng: np.random.Generator) -> Tensor:
     drawn = [source.sample(BATCH // len(sources), rng) for source in sources]
     batch = Examples(*(torch.cat(column).to(network.centre.device) for column in zip(*drawn, strict=True)))
-    here, before, goal, subgoal = map(network.read, (batch.here, batch.before, batch.goal, batch.subgoal))
+    here, before, goal = map(network.read, (batch.here, batch.before, batch.goal))
     noise = torch.from_numpy(rng.standard_normal((2, *here.shape), np.float32)).to(here.device)
     shift, miss = LATENT_NOISE * network.stride * noise
     features = network.features(here + shift, before + shift, batch.last, goal + miss)
-    loss = Mixture.of(network.actions(features)).surprise(batch.block).mean()
-    # The absolute error keeps a subgoal on the likelier of two ways, not between them.
-    return loss + nn.functional.l1_loss(network.subgoals(features), subgoal - goal)
+    return Mixture.of(network.actions(features)).surprise(batch.block).mean()

@@ -37,10 +37,9 @@ def test_an_example_pairs_a_latent_with_its_own_block_and_a_later_goal(lengths, 
     ]
     tracks = [Track(torch.tensor(one[::stride, None]).float(), stride) for one in steps]
     recorded = Hindsight.recorded(tracks, [one[:-1, None] for one in steps], 5)
-    here, before, last, goal, block, subgoal = recorded.sample(200, np.random.default_rng(0))
+    here, before, last, goal, block = recorded.sample(200, np.random.default_rng(0))
     assert torch.equal(block, here + torch.arange(5)) and torch.equal(here // 1000, goal // 1000)
     assert ((goal - here >= 5) & (goal - here <= 5 * FARTHEST_GOAL)).all()
-    assert torch.equal(subgoal, goal.minimum(here + 20))
     fresh = before == here
     assert torch.equal(last, torch.where(fresh, 0, here + torch.arange(-5, 0))) and fresh.any()
 

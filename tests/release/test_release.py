@@ -10,7 +10,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from tempo_agents import TempoAgent
+from tempo_agents import InputError, TempoAgent
 from tempo_agents.cli import main
 from tempo_agents.experiments.diagnostics.diagnosis import load_diagnosis
 from tempo_agents.experiments.diagnostics.readings import as_text
@@ -31,6 +31,7 @@ CHANGED = {
     ("SearchSettings", "search"): "Settings.search(actions)",
     ("TempoAgent", "router"): "agent.router",
     ("TempoAgent", "train"): "train(prior=True)",
+    ("ActionPrior", "subgoal"): "ActionPrior.subgoal",
     ("Explanation", "of"): "Explanation.of",
 }
 
@@ -123,6 +124,16 @@ def test_its_robots_agent_acts_as_it_did_and_knows_its_sensors():
     parts = TempoAgent.from_pretrained(LATEST / "agent").parts
     assert (list(parts.sensors.tiles.cameras), parts.sensors.position.name) == (["front", "side"], "joints")
     assert parts.hold == "zero" and parts.radii.picture and parts.encoder.correction.names
+
+
+def test_a_stored_priors_subgoals_are_as_they_were_and_no_new_prior_has_any():
+    actions = pinning.robot_actions(LATEST / "agent", subgoals="learned")
+    assert actions[:2] + actions[-2:] == pytest.approx([2.30374, 2.69359, 2.36318, 2.55847], abs=1e-3)
+    model, data = TempoAgent.from_pretrained(FIRST / "agent").world_model, FIRST / "data.h5"
+    with pytest.raises(InputError, match='subgoals="proposed"'):
+        TempoAgent.fit(model, data, subgoals="learned")
+    with pytest.raises(InputError, match='subgoals="proposed"'):
+        TempoAgent.fit(model, data, steps=1, prior=True).with_settings(subgoals="learned")
 
 
 def test_its_shipped_agents_have_the_same_outcomes():
