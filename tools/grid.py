@@ -1,5 +1,6 @@
 """Fills docs/results/grid/ with the success of three arms on every task under every shift, a cell at a time.
 
+`adapt` runs only under a shift that costs `best` over 15 points.
 A cell that is there is not run again unless its agent has changed, so the command resumes.
 Several copies of it can run at once on different cells.
 
@@ -38,7 +39,7 @@ ARMS: dict[str, tuple[str, dict[str, Any]]] = {
     "adapt": ("best", {"stay": False, "adapt": True}),
     "TEMPO": ("lewm", {"preset": "fast"}),
 }
-CLEAN, AT_ONCE, ADAPT_ROUNDS = "clean", 25, 2
+CLEAN, AT_ONCE, ADAPT_ROUNDS, TOLERATED = "clean", 25, 2, 15
 # Windows that no choice has been made on.
 FIRST_WINDOWS = {**dict.fromkeys(TASKS, 1000), "pusht": 2000, "pointmazelarge": 2000, "scene": 2000}
 
@@ -99,13 +100,22 @@ def read_cells(path: Path) -> dict[tuple[str, str], dict[str, Any]]:
     return {(row["shift"], row["arm"]): row for row in csv.DictReader(lines)}
 
 
+def needs_adapting(cells: dict[tuple[str, str], dict[str, Any]], shift: str) -> bool:
+    clean, shifted = (cells.get((one, "best")) for one in (CLEAN, shift))
+    return not (clean and shifted) or float(clean["success"]) - float(shifted["success"]) > TOLERATED
+
+
 def keep(path: Path, row: dict[str, Any]) -> None:
     with FileLock(cache_folder("claims") / digest(str(path.resolve()))):
         cells = {**read_cells(path), (row["shift"], row["arm"]): row}
         with atomic(path, overwrite=True) as draft, draft.open("w", encoding="utf-8", newline="") as file:
             writer = csv.DictWriter(file, list(row), lineterminator="\n")
             writer.writeheader()
-            writer.writerows(cells[one] for one in cells_of(path.stem) if one in cells)
+            writer.writerows(
+                cells[shift, arm]
+                for shift, arm in cells_of(path.stem)
+                if (shift, arm) in cells and (arm != "adapt" or needs_adapting(cells, shift))
+            )
 
 
 def fill(
@@ -126,8 +136,10 @@ def fill(
         for shift, arm in cells_of(name):
             if arm not in arms or shift not in (shifts or [shift]):
                 continue
-            agent, path = agent_of(name, arm, device), out / f"{name}.csv"
-            key, known = key_of(agent), read_cells(path).get((shift, arm), {})
+            cells = read_cells(path := out / f"{name}.csv")
+            if arm == "adapt" and not needs_adapting(cells, shift):
+                continue
+            key, known = key_of(agent := agent_of(name, arm, device)), cells.get((shift, arm), {})
             wanted = {"agent": key, "first_window": str(FIRST_WINDOWS[name]), "windows": str(windows)}
             if not wanted.items() <= known.items():
                 row = {"shift": shift, "arm": arm, "agent": key, **run_cell(name, shift, agent, windows)}

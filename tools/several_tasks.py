@@ -21,7 +21,6 @@ def main(agent: str, datasets: tuple[str, ...], /, windows: int = 50, first_wind
         arms = {
             "own flat": own.with_settings(weight=0),
             "own TEMPO": own,
-            "best": TempoAgent.from_pretrained(f"best/{task}"),
             "shared flat": papers.with_settings(weight=0),
             "shared TEMPO": papers,
             "shared recipe": shared,

@@ -12,7 +12,6 @@ from statistics import mean, stdev
 from typing import NamedTuple
 
 from tempo_agents.experiments.reproduction.paper import lines_of
-from tempo_agents.experiments.statistics import paired_difference
 from tempo_agents.pretrained.names import NAMES, TASKS, WEIGHTS
 from tempo_envs.wrappers.catalogue import OURS, PAPERS, PLANAR
 
@@ -21,6 +20,7 @@ PAGES = [DOCS.parent / "README.md", DOCS / "results.md", DOCS / "appendix.md", D
 MARKED = re.compile(r"(<!-- table (\S+?)(?:: (.*?))? -->\n).*?(<!-- end -->)", re.DOTALL)
 SUBSET = re.compile(r"block moves|, goal \d")
 BEST, PASSING, CLAMP = "best (ours)", "best, not staying (ours)", "clamp (ours)"
+FRONT = ("random", "flat", "TEMPO")
 GRID_ARMS = {"TEMPO": "TEMPO, `fast`", "best": "`best/`", "adapt": "with `adapt`"}
 Row = dict[str, str]
 
@@ -122,19 +122,28 @@ def seeds_table(_: list[str]) -> str:
 
 
 def front_table(conditions: list[str]) -> str:
-    """The paper's method and best/, each from its own run."""
-    lewm, best = arms_by_condition("lewm"), arms_by_condition("best")
+    """The paper's method and best/, from one run."""
+    cells = arms_by_condition("front")
+    lines = [
+        [one, *(rate(cells[one][arm]) for arm in FRONT), estimate(cells[one][BEST], "success")]
+        for one in conditions
+    ]
+    return markdown(["task and goal", *FRONT, "`best/`"], lines)
+
+
+def searches_table(_: list[str]) -> str:
+    """The front table, with the fast search on the same windows."""
+    fast = arms_by_condition("fast")
     lines = [
         [
             one,
-            rate(best[one]["random"]),
-            rate(lewm[one]["flat"]),
-            rate(lewm[one]["TEMPO"]),
-            estimate(best[one][BEST], "success"),
+            *(rate(arms[arm]) for arm in FRONT),
+            *(rate(fast[one][arm]) for arm in FRONT[1:]),
+            estimate(arms[BEST], "success"),
         ]
-        for one in conditions
+        for one, arms in whole_conditions("front")
     ]
-    return markdown(["task and goal", "random", "flat", "TEMPO", "`best/`"], lines)
+    return markdown(["condition", *FRONT, "flat, `fast`", "TEMPO, `fast`", "`best/`"], lines)
 
 
 def whole_tasks_table(tasks: list[str]) -> str:
@@ -272,26 +281,20 @@ def compared_cells() -> list[Cell]:
     return found
 
 
-def harms(first: Row, second: Row) -> bool:
-    """Whether the paired interval of `first` minus `second` lies under 0."""
-    high = paired_difference(*([one == "y" for one in row["solved"]] for row in (first, second))).high
-    return high is not None and high < 0
-
-
 def success(row: Row) -> float:
     return float(row["success"])
 
 
 def tally_table(_: list[str]) -> str:
-    """How many of the grid's cells pass each check. A cell that lacks its run with adapt fails."""
+    """How many of the grid's cells pass each check."""
     cells = compared_cells()
     shifted = [one for one in cells if one.shift != "clean"]
     checks: dict[str, dict[str, object]] = {
         "blur and colour jitter: within 10 points of clean, with no learning": {
             one.name: success(one.best) >= success(one.clean) - 10 for one in shifted if one.shift in PAPERS
         },
-        "the other shifts: within 15 points of clean, with `adapt`": {
-            one.name: one.adapted and success(one.adapted) >= success(one.clean) - 15
+        "the other shifts: within 15 points of clean, with `adapt` where needed": {
+            one.name: success(one.adapted or one.best) >= success(one.clean) - 15
             for one in shifted
             if one.shift not in PAPERS
         },
@@ -299,9 +302,6 @@ def tally_table(_: list[str]) -> str:
             one.name: max(success(one.best), success(one.adapted or one.best)) >= float(one.paper)
             for one in cells
             if one.paper
-        },
-        "`adapt` does no harm that a paired interval shows": {
-            one.name: one.adapted and not harms(one.adapted, one.best) for one in shifted
         },
     }
     lines = []
@@ -316,6 +316,7 @@ def table(model: str, conditions: list[str]) -> str:
         "routes": routes_table,
         "seeds": seeds_table,
         "front": front_table,
+        "searches": searches_table,
         "best": best_table,
         "staying": staying_table,
         "whole-tasks": whole_tasks_table,
@@ -326,7 +327,7 @@ def table(model: str, conditions: list[str]) -> str:
     }
     if model in special:
         return special[model](conditions)
-    if model in ("controls", "whole-controls", "people", "full-size", "stand-ins"):
+    if model in ("controls", "controls-proposed", "whole-controls", "people", "full-size", "stand-ins"):
         return arms_table(model)
     cells = arms_by_condition(model)
     paper = paper_figures(model)

@@ -10,6 +10,9 @@ from tempo_agents.world_models.recipe import ACTIONS, OBJECTIVES, Distillation, 
 from tempo_envs.collection import Collection
 from tempo_envs.registry import BUILT_IN
 
+# How the world model ranks the prior's plans. The learned distance is coarse near a goal, where the latent
+# distance is not, and a plan may pass the goal before its end.
+RANKED = {"rollouts": 64, "weight": 0.8, "running_weight": 0.1}
 # How an agent plans once it has learned a distance to its own goal.
 TO_OWN_GOAL = {"subgoals": "goal", "search": "guided", "rollouts": 96, "horizon": 2, "execute": 1}
 
@@ -178,47 +181,50 @@ def _best(
     return replace(made, **changes, ships_as=name, clearly_better=clearly_better)
 
 
-def _benchmark(task: str, episodes: int | None, steps: int, head_steps: int, **training: Any) -> AgentRecipe:
-    """With a decoder, it would be too large to ship."""
-    made = whole_task_recipe(task, _light(episodes) if episodes else None, steps, head_steps, **training)
-    return replace(
-        made,
-        schedule=replace(made.schedule, decoder_steps=0),
-        settings={**made.settings, "stay": True},
-        other_data={"twins": Collection(3, 64)} if episodes else {},
-    )
+def _ours(task: str, data: Collection | None, steps: int, head_steps: int, **training: Any) -> AgentRecipe:
+    """The one recipe, without the decoder that would make it too large to ship."""
+    side = {"model_image_size": data.image_size} if data else {}
+    made = whole_task_recipe(task, data, steps, head_steps, **side, **training)
+    schedule = replace(made.schedule, decoder_steps=0)
+    return replace(made, schedule=schedule, settings={**made.settings, "stay": True}, clearly_better=True)
 
 
-_PRIOR, _ROUTE = {"search": "guided"}, {"subgoals": "route", "search": "icem"}
+def _ranking(made: AgentRecipe) -> AgentRecipe:
+    """Where ranked plans to the goal itself do best on train windows. A decoder gets the proposer's room."""
+    schedule = replace(made.schedule, subgoal_steps=0, decoder_steps=Schedule.offline_steps)
+    return replace(made, schedule=schedule, settings={**made.settings, **RANKED, "subgoals": "goal"})
+
+
+def _benchmark(task: str, episodes: int, steps: int, head_steps: int) -> AgentRecipe:
+    return replace(_ours(task, _light(episodes), steps, head_steps), other_data={"twins": Collection(3, 64)})
+
+
+_TABLE = Collection(8000, 48, detour_share=0.3)
+_ROUTE = {"subgoals": "route", "search": "icem"}
 # On Cube, refining finds plans that bring the arm to its place in the goal, and leave the cube behind.
-_UNREFINED = {**_PRIOR, "refinements": 0}
+_UNREFINED = {"search": "guided", "refinements": 0}
 # No graph covers every layout, so one plan must reach through the door.
 _LONG_PLANS = {"search": "icem", "horizon": 10, "execute": 10, "samples": 1000, "clamp": True}
 
 RECIPES = {
     **_MADE,
     "best/tworoom": _best("lewm/tworoom", _ROUTE, Distillation(), (2000, 0.0)),
-    "best/pusht": _best("lewm/pusht", _PRIOR, Distillation(steps=14_000), (2000, 0.5)),
-    "best/pushobj": _best("lewm/pushobj", _PRIOR, Distillation(steps=14_000), (2000, 0.5), False),
+    "best/pusht": _ranking(_ours("PushT", replace(_TABLE, varied_share=0.7), 9000, 20_000)),
+    "best/pushobj": _ranking(_ours("PushObj", _TABLE, 9000, 20_000)),
     "best/wall": _best("lewm/wall", _ROUTE, Distillation(), (2000, 0.0), False),
     "best/wallrandom": _best("lewm-idm/wallrandom", _LONG_PLANS),
     "best/reacher": _best("lewm/reacher", {"search": "icem"}, Distillation(), None, False),
     "best/pointmazemedium": _best("lewm/pointmazemedium", _ROUTE, Distillation(), (300, 0.3)),
     # Its ball is 2 px on a floor of every hue.
     "best/pointmazelarge": _best("lewm/pointmazelarge", _ROUTE, Distillation(steps=10_000, hue=0.08)),
-    # Its latent holds too little to stay by.
-    "best/antumaze": _best(
-        "lewm/antumaze", {**_PRIOR, "stay": False}, Distillation(steps=10_000), (1500, 0.2)
-    ),
+    "best/antumaze": _ours("AntUMaze", _light(1500, 0.3), 6000, 12_000),
     "best/cube": _best("lewm-idm/cube", _UNREFINED),
     "best/scene": _best("lewm-idm/scene", _UNREFINED),
     "best/ogbenchcubesingle": _benchmark("OGBenchCubeSingle", 200, 6000, 14_000),
     "best/ogbenchcubedouble": _benchmark("OGBenchCubeDouble", 300, 8000, 20_000),
     "best/ogbenchscene": _benchmark("OGBenchScene", 300, 10_000, 20_000),
     # Its one thing is large, and it has proprioception. It has not been tried with those two settings on.
-    "demos/gympusht": (
-        _DEMOS := _benchmark("GymPushT", None, 4000, 12_000, auxiliary_weight=0.0, muon=False)
-    ),
+    "demos/gympusht": (_DEMOS := _ours("GymPushT", None, 4000, 12_000, auxiliary_weight=0.0, muon=False)),
     # It goes straight to its one goal, and with a proposer too it would be too large to ship.
     "best/gympusht": replace(
         _DEMOS,

@@ -14,6 +14,7 @@ from tempo_agents.experiments.evaluation import Run, evaluate
 from tempo_agents.experiments.offline import METHOD, beats_its_floors, score_offline, score_table, write_score
 from tempo_agents.experiments.reporting.pages import PAGE, Block
 from tempo_agents.experiments.results import Results
+from tempo_agents.making.recipes import RANKED
 from tempo_agents.progress import once
 from tempo_datasets import Dataset
 from tempo_datasets.dataset import STATE
@@ -21,7 +22,6 @@ from tempo_envs.registry import resolve
 
 RESULT = "result"
 LEAST_WINDOWS, MOST_WINDOWS = 10, 100
-RANKED = {"rollouts": 32}
 BLIND = {"subgoals": "goal", "search": "icem", "weight": 0.5}
 # Ways to plan with the one recipe's parts, as changes to its settings. On a tie the earlier one is kept.
 ARMS: dict[str, dict[str, Any]] = {

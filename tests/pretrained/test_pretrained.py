@@ -104,14 +104,17 @@ def test_a_shipped_agent_beats_the_floor(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", [name for name in OF_OUR_TASKS if RECIPES[name].settings.get("search") == "guided"]
-)
-def test_a_best_agent_with_a_prior_beats_the_floor(name):
-    task = name.split("/")[1]
-    assert (
-        lead_over_random(TempoAgent.from_pretrained(name), task, 12 if task in ("pusht", "cube") else 30) > 0
-    )
+@pytest.mark.parametrize(("task", "windows"), [("cube", 12), ("scene", 30)])
+def test_a_best_agent_with_a_mixture_prior_beats_the_floor(task, windows):
+    assert lead_over_random(TempoAgent.from_pretrained(f"best/{task}"), task, windows) > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("task", "least"), [("pusht", 75), ("pushobj", 45), ("antumaze", 45)])
+def test_our_recipe_reaches_far_goals_on_our_tasks(task, least):
+    best = TempoAgent.from_pretrained(f"best/{task}")
+    keywords = {"windows": 20, "split": "train", "skip_solved": True, "goal_offset": 75, **best.env_kwargs}
+    assert evaluate({"best": best}, task, **keywords).rows()[2]["success"] >= least
 
 
 @pytest.mark.slow
@@ -134,8 +137,8 @@ def test_a_benchmarks_agent_does_whole_tasks(task, measure, lead):
     assert ours[measure] >= random[measure] + lead
 
 
-@pytest.mark.parametrize("task", ["ogbenchcubesingle", "ogbenchcubedouble", "ogbenchscene", "gympusht"])
-def test_a_benchmarks_agent_is_small_and_says_if_it_is_at_its_floor(task, caplog):
+@pytest.mark.parametrize("task", [name.split("/")[1] for name in BEST if not RECIPES[name].ships_as])
+def test_an_agent_of_our_recipe_is_small_and_says_if_it_is_at_its_floor(task, caplog):
     assert sum(path.stat().st_size for path in (WEIGHTS / "best" / task).iterdir()) <= 3_000_000
     TempoAgent.from_pretrained(f"best/{task}")
     assert ("does not beat its floor" in caplog.text) == (task == "ogbenchcubedouble")
@@ -166,9 +169,9 @@ def test_a_best_agent_has_seen_augmentations_lists_them_and_stores_no_scenery(na
         assert weights_hash(agent.world_model.predictor) == weights_hash(teacher.predictor)
 
 
-def test_a_best_agent_reads_recoloured_frames_far_better_than_its_teacher():
-    clean, shifted = (starts(12, "tempo/PushT-v0", **how)[0] for how in ({}, {"shift": "colour_jitter"}))
-    teacher, best = (TempoAgent.from_pretrained(f"{kind}/pusht") for kind in ("lewm", "best"))
+def test_a_distilled_agent_reads_recoloured_frames_far_better_than_its_teacher():
+    clean, shifted = (starts(12, "tempo/TwoRoom-v0", **how)[0] for how in ({}, {"shift": "colour_jitter"}))
+    teacher, best = (TempoAgent.from_pretrained(f"{kind}/tworoom") for kind in ("lewm", "best"))
     errors = [(one.encode(shifted) - teacher.encode(clean)).norm(dim=1).mean() for one in (teacher, best)]
     assert errors[1] < errors[0] / 3
 

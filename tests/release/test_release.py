@@ -137,5 +137,6 @@ def test_a_stored_priors_subgoals_are_as_they_were_and_no_new_prior_has_any():
 
 
 def test_its_shipped_agents_have_the_same_outcomes():
-    for name, before in promised(LATEST, "shipped").items():
-        assert pinning.shipped_outcomes(name) == before
+    shipped = promised(LATEST, "shipped")
+    del shipped["best/pusht"]  # which is now another agent, as the changelog says
+    assert shipped and shipped == {name: pinning.shipped_outcomes(name) for name in shipped}
