@@ -25,6 +25,7 @@ from tempo_agents.making.loading import load_parts
 from tempo_agents.making.recipes import RECIPES, AgentRecipe, collection_for
 from tempo_agents.making.rounds import fit_agent
 from tempo_agents.making.trial import RESULT, Trial
+from tempo_agents.metric.buffer import thinned
 from tempo_agents.planning.settings import SearchSettings
 from tempo_agents.pretrained.storage import write_agent
 from tempo_agents.progress import once
@@ -233,6 +234,8 @@ class Making:
                 distil_agent(teacher, teaching, folder, replace(recipe.distillation, seed=self.seed), **how)
         on = pick_device(self.device)
         parts, settings = load_parts(folder, "compact", None, None, None, None, on, recipe.settings)
+        if recipe.kept_latents:
+            parts = replace(parts, expert=thinned(parts.expert, recipe.kept_latents))
         if start:
             parts = replace(parts, goal=earlier.goal)
             parts.provenance.update(

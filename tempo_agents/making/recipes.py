@@ -27,6 +27,7 @@ class AgentRecipe:
         other_data: The episodes of its `guide`, `prior`, `decoder` or `distillation`, if not the same,
             and the `twins` of its cheaply drawn frames.
         practice: The episodes that it then practises.
+        kept_latents: How many recorded latents it keeps to adapt by, where all would not fit its file.
         ships_as: The agent whose files it shares, but for a distilled world model.
         clearly_better: Whether it beats its task's `lewm/` agent, which then says so when it loads.
     """
@@ -40,6 +41,7 @@ class AgentRecipe:
     settings: Mapping[str, Any] = field(default_factory=dict)
     other_data: Mapping[str, Collection] = field(default_factory=dict)
     practice: int = 0
+    kept_latents: int | None = None
     ships_as: str | None = None
     clearly_better: bool = False
 
@@ -185,14 +187,15 @@ def _ours(task: str, data: Collection | None, steps: int, head_steps: int, **tra
     """The one recipe, without the decoder that would make it too large to ship."""
     side = {"model_image_size": data.image_size} if data else {}
     made = whole_task_recipe(task, data, steps, head_steps, **side, **training)
-    schedule = replace(made.schedule, decoder_steps=0)
-    return replace(made, schedule=schedule, settings={**made.settings, "stay": True}, clearly_better=True)
+    schedule, settings = replace(made.schedule, decoder_steps=0), {**made.settings, "stay": True}
+    return replace(made, schedule=schedule, settings=settings, kept_latents=100, clearly_better=True)
 
 
 def _ranking(made: AgentRecipe) -> AgentRecipe:
     """Where ranked plans to the goal itself do best on train windows. A decoder gets the proposer's room."""
     schedule = replace(made.schedule, subgoal_steps=0, decoder_steps=Schedule.offline_steps)
-    return replace(made, schedule=schedule, settings={**made.settings, **RANKED, "subgoals": "goal"})
+    settings = {**made.settings, **RANKED, "subgoals": "goal"}
+    return replace(made, schedule=schedule, settings=settings, kept_latents=1500)
 
 
 def _benchmark(task: str, episodes: int, steps: int, head_steps: int) -> AgentRecipe:
@@ -219,6 +222,7 @@ RECIPES = {
     "best/pointmazelarge": _best("lewm/pointmazelarge", _ROUTE, Distillation(steps=10_000, hue=0.08)),
     "best/antumaze": _ours("AntUMaze", _light(1500, 0.3), 6000, 12_000),
     "best/cube": _best("lewm-idm/cube", _UNREFINED),
+    # With the one recipe's flow prior, it meets fewer near goals.
     "best/scene": _best("lewm-idm/scene", _UNREFINED),
     "best/ogbenchcubesingle": _benchmark("OGBenchCubeSingle", 200, 6000, 14_000),
     "best/ogbenchcubedouble": _benchmark("OGBenchCubeDouble", 300, 8000, 20_000),

@@ -26,6 +26,13 @@ class Pairs(NamedTuple):
     gaps: Tensor  # in steps
 
 
+def thinned(tracks: Sequence[Track], most: int) -> list[Track]:
+    """At most so many latents, spread evenly over all of the tracks, as one."""
+    latents = torch.cat([one.latents for one in tracks])
+    every = -(-len(latents) // most)
+    return [Track(latents[::every], every * tracks[0].stride)]
+
+
 class LatentBuffer:
     """A replay buffer of the expert's episodes, and of the newest `capacity` latents of the agent's own."""
 

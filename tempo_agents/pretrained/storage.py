@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from tempo_agents.adaptation import TunedEncoder
 from tempo_agents.metric import MetricSettings, Track
 from tempo_agents.metric.own_goal import OwnGoal
-from tempo_agents.metric.registry import CUSTOM, PAPERS, Choice, build_metric, learns_offline_only, name_of
+from tempo_agents.metric.registry import CUSTOM, PAPERS, Choice, build_metric, name_of
 from tempo_agents.parts import HOLDS, Parts, Radii, Sensing
 from tempo_agents.planning.settings import Settings
 from tempo_agents.prior.flow import FlowPrior
@@ -32,7 +32,7 @@ from tempo_envs.registry import BUILT_IN
 
 logger = logging.getLogger(__name__)
 WORLD_MODEL_ALONE: Any = object()  # as the metric to read, for a caller that will fit a new one
-# Online learning mixes expert episodes with the agent's own, so some travel with the agent.
+# Online learning and adaptation both lean on expert episodes, so some travel with the agent.
 KEPT_EXPERT_LATENTS, KEPT_EXPERT_VALUES = 3000, 20_000_000
 
 
@@ -48,8 +48,6 @@ def write_agent(folder: Path, parts: Parts, settings: Settings) -> None:
     model_record, tensors = checkpoints.pack_world_model(parts.world_model)
     metric = parts.metric
     most = min(KEPT_EXPERT_LATENTS, KEPT_EXPERT_VALUES // metric.latent_dim)
-    if learns_offline_only(metric) and parts.radii:  # so nothing learns from them
-        most //= 100
     rows = np.cumsum([0] + [len(track.latents) for track in parts.expert])
     kept = [
         Track(latents[: most - before], stride)

@@ -12,6 +12,7 @@ from tempo_agents import TempoAgent, networks
 from tempo_agents.making.choosing import choose
 from tempo_agents.metric import Track
 from tempo_agents.metric.bootstrapped import Bootstrapped
+from tempo_agents.metric.buffer import thinned
 from tempo_agents.metric.own_goal import OwnGoal
 from tempo_agents.metric.protocol import distance
 from tempo_agents.planning import TempoCost
@@ -40,6 +41,14 @@ def narrow_networks(monkeypatch):
 
 def line(first, last, rows):
     return torch.linspace(first, last, rows)[:, None]
+
+
+@given(st.lists(st.integers(1, 50), min_size=1, max_size=20), st.integers(1, 100))
+def test_thinned_latents_are_spread_over_all_episodes(lengths, most):
+    rows = torch.arange(sum(lengths))[:, None]
+    (kept,) = thinned([Track(one, 5) for one in rows.split(lengths)], most)
+    assert min(most, len(rows)) / 2 <= len(kept.latents) <= most
+    assert torch.equal(kept.latents, rows[:: kept.stride // 5])
 
 
 def test_the_distance_joins_episodes_and_takes_the_quicker_way():
@@ -182,6 +191,10 @@ def test_its_agent_is_saved_whole_and_plans_alike_in_any_batch(dataset, tmp_path
     loaded = TempoAgent.from_pretrained(tmp_path / "agent", device="cpu")
     assert np.array_equal(agent.plan(frames, goals)[1], loaded.plan(frames[1], goals[1]))
     assert agent.encode(frames).shape == (2, 32 + 96)
+    # Adaptation holds an encoder to these.
+    assert [len(one.latents) for one in loaded.parts.expert] == [
+        len(one.latents) for one in agent.parts.expert
+    ]
     assert agent.with_settings(horizon=2, execute=1).plan(frames, goals).shape == (2, 10, 2)
 
 
