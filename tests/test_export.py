@@ -49,6 +49,8 @@ TILED = Sensing(
     position=Position("joints", SPAN),
 )
 PRIOR, RANKED, RANKED_TO_GOAL, BLIND = ARMS.values()
+# The frames share a stream with the noise, so the count of rollouts decides how often it stays.
+STAYING = {**RANKED_TO_GOAL, "rollouts": 32, "execute": 2, "stay": True}
 SMALL_BLIND = {**BLIND, "iterations": 6, "horizon": 3}
 
 
@@ -116,7 +118,7 @@ def slow(*values, id):
     [
         slow(TILED, CONTINUOUS, RANKED, id="ranked"),
         slow(CAMERA, CONTINUOUS, {**PRIOR, "execute": 2}, id="prior"),
-        slow(TARGETS, CONTINUOUS, {**RANKED_TO_GOAL, "execute": 2, "stay": True}, id="own goal, staying"),
+        slow(TARGETS, CONTINUOUS, STAYING, id="own goal, staying"),
         slow(CAMERA, DISCRETE, RANKED_TO_GOAL, id="discrete prior"),
         slow(TARGETS, CONTINUOUS, {**SMALL_BLIND, "execute": 2}, id="icem"),
         slow(CAMERA, DISCRETE, {**SMALL_BLIND, "execute": 3}, id="discrete search"),
