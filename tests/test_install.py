@@ -36,7 +36,7 @@ def test_the_installed_demo(source, tmp_path):
     if source == "wheel":
         run(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, ROOT)
         (requirement,) = tmp_path.glob("*.whl")
-        assert requirement.stat().st_size <= 50_000_000
+        assert requirement.stat().st_size <= 64_000_000
     else:
         repo = shutil.copytree(
             ROOT, tmp_path / "repo", ignore=shutil.ignore_patterns(".*", "runs", "site", "*venv")

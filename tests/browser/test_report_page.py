@@ -108,6 +108,7 @@ def test_after_back_the_menus_name_what_the_grid_shows(page, shifted):
     page.goto(shifted)
     page.select_option("#condition", index=1)
     page.locator("a img").first.click()
+    page.wait_for_url("**/curves.png")  # going back sooner would abort its request
     page.go_back()
     page.locator("#grid td:last-child button").first.click()
     assert ("door_moved" in page.input_value("#condition")) == ("door_moved" in page.inner_text("#replay"))
