@@ -105,6 +105,8 @@ def collect(
         if settings.frame_stride > simulator.episode_steps:
             raise InputError(f"frame_stride can be at most an episode's {simulator.episode_steps} steps.")
         sample = record_episode(simulator, 0)
+        if settings.varied_share:
+            simulator.vary_target(np.random.default_rng(0))  # a task that cannot refuses before any work
     record = {"task": scenario.task.name, **actions, **asdict(settings)}
     # The sample keeps a resumed run from mixing episodes when a user's env or policy has changed since.
     sampled = [sample.actions.tolist(), zlib.crc32(sample.frames.data)]

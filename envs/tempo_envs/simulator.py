@@ -171,6 +171,7 @@ class Simulator(gym.Env[np.ndarray, np.ndarray], ABC):
 
     def vary_target(self, rng: np.random.Generator) -> None:
         """Give the expert a random target for this episode, in a task where it always has the same one."""
+        raise InputError("This task's expert has no fixed target to vary. Leave varied_share at 0.")
 
     def scene(self) -> int | None:
         """A label that episodes with the same scenery share, for a task whose scenery varies."""

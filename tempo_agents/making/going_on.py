@@ -1,5 +1,6 @@
 """Going on from an earlier agent: what data it can take, and the recipe that it learns more by."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +22,8 @@ from tempo_datasets.dataset import ACTION, PIXELS
 from tempo_datasets.joined import same_rate
 from tempo_envs.simulator import bounds_of
 
+logger = logging.getLogger(__name__)
+
 LEARNING_RATE = 1.5e-3  # about half of a fresh model's
 
 
@@ -32,6 +35,9 @@ def agent_at(source: str, device: str) -> TempoAgent:
             f"{source} has a {agent.size} world model, and --from goes on from compact ones. "
             "Give it more data with `tempo train` and `tempo fit`."
         )
+    if agent.settings.subgoals == "learned":
+        logger.warning("A prior that learns more loses its head of subgoals, so this agent will aim at the goal.")
+        return agent.with_settings(subgoals="goal")
     return agent
 
 

@@ -186,8 +186,8 @@ class Making:
         suffix = f"-{digest(asdict(collection))[:6]}" * (collection != collection_for(task))
         if not (path := self.runs / f"{task.lower()}{suffix}.h5").exists():
             collect(task, path, collection, provenance={"command": self.command})
-        # A file from before a setting existed has that setting's default.
-        found = asdict(Collection()) | (data := open_dataset(path)).describe()
+        # Files of earlier releases have no varied_share.
+        found = {"varied_share": 0.0} | (data := open_dataset(path)).describe()
         wanted = {"task": task, **asdict(collection)}
         if differing := [name for name, value in wanted.items() if found.get(name) != value]:
             raise InputError(

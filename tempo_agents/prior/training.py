@@ -48,7 +48,8 @@ def fit_prior(
         sample = recorded.sample(min(SCALE_ROWS, len(recorded.latents)), np.random.default_rng(seed))
         network.set_scale(sample.before, sample.here)
     if start:
-        network.load_state_dict(start.network.state_dict(), strict=False)  # less any head of subgoals
+        weights = start.network.state_dict()
+        network.load_state_dict({name: weights[name] for name in network.state_dict()})  # less any head
     descend("prior", network.to(device), partial(_loss, network, [recorded]), steps, seed)
     return Prior(network, recorded.first(KEPT_ROWS))
 

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tempo_agents import evaluate
+from tempo_datasets import InputError
 from tempo_envs.collection import Collection, collect
 from tempo_envs.tasks.pusht import PushT
 
@@ -77,6 +78,12 @@ def test_detours_stay_out_of_held_out_episodes(table, tmp_path):
         for episode in file.read(range(10))
     ]
     assert by_the_expert == [False] * 9 + [True]
+
+
+def test_a_task_with_no_fixed_target_refuses_to_vary_it(tmp_path):
+    with pytest.raises(InputError, match="Leave varied_share at 0"):
+        collect("tworoom", tmp_path / "varied.h5", Collection(10, varied_share=0.01))
+    assert not list(tmp_path.iterdir())
 
 
 def test_varied_targets_take_the_block_elsewhere_in_the_same_scene(tmp_path):

@@ -117,6 +117,13 @@ def test_practice_leaves_alone_a_prior_that_the_search_does_not_use(agent, in_tm
 
 
 @pytest.mark.slow
+def test_a_stored_agent_with_learned_subgoals_goes_on_without_them(quick):
+    TempoAgent.from_pretrained(quick, subgoals="learned").save_pretrained("stored")
+    assert main(["make", "--from", "stored", "--practise", "20", "--minutes", "0.1"]) == 0
+    assert TempoAgent.from_pretrained("runs/stored-practised").settings.subgoals == "goal"
+
+
+@pytest.mark.slow
 def test_practice_keeps_no_more_than_so_many_rows(quick, in_tmp, monkeypatch):
     monkeypatch.setattr(lessons, "MOST_ROWS", 50)
     calls = interrupt_call(monkeypatch, lessons, "with_predictor", 0)
