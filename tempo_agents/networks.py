@@ -14,6 +14,7 @@ from tqdm import trange
 WIDTH, BATCH, RATE, WARMUP_STEPS, WEIGHT_DECAY = 256, 256, 2e-3, 100, 0.05
 MODES, LOG_STD_RANGE = 4, (-3.0, 1.0)
 TIME_WAVES, LATEST = 4, 0.7  # past that time, a flow's loss gains no more weight
+SMOOTH = 0.1  # under which a sharp loss is squared after all
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -55,10 +56,15 @@ class Flow(nn.Module):
         waves = (math.pi * time * torch.arange(1, TIME_WAVES + 1, device=point.device)).cos()
         return self.network(torch.cat([point * time, waves], -1), read)
 
-    def loss(self, condition: Tensor, values: Tensor, rng: np.random.Generator) -> Tensor:
+    def errors(
+        self, condition: Tensor, values: Tensor, rng: np.random.Generator, sharp: bool = False
+    ) -> Tensor:
+        """Each value's loss. A `sharp` one favours early times, and is not squared, so outliers blur less."""
         time = torch.from_numpy(rng.random((len(values), 1), np.float32)).to(values.device)
+        time = time.square() if sharp else time
         end = self._end(normal_like(values, rng).lerp(values, time), time, self.reader(condition))
-        return ((end - values).square() / (1 - time.clamp(max=LATEST))).mean()
+        squares = (end - values).square()
+        return ((squares + SMOOTH**2).sqrt() if sharp else squares) / (1 - time.clamp(max=LATEST))
 
     def sample(self, condition: Tensor, noise: Tensor, steps: int) -> Tensor:
         """By Euler steps, from `(..., S, values)` noise, for `(..., conditions)`."""

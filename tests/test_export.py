@@ -48,7 +48,7 @@ TILED = Sensing(
     tiles=Sensors({"top": [96, 96], "images.wrist": [150, 200]}, {"state": [[0.0], [9.0]], "joints": SPAN}),
     position=Position("joints", SPAN),
 )
-PRIOR, RANKED, RANKED_TO_GOAL, BLIND = ARMS.values()
+PRIOR, CHUNKED, RANKED, _, RANKED_TO_GOAL, BLIND = ARMS.values()
 # The frames share a stream with the noise, so the count of rollouts decides how often it stays.
 STAYING = {**RANKED_TO_GOAL, "rollouts": 32, "execute": 2, "stay": True}
 SMALL_BLIND = {**BLIND, "iterations": 6, "horizon": 3}
@@ -86,7 +86,7 @@ def untrained(sensing=CAMERA, actions=CONTINUOUS, **settings):
             actions,
             [Track(latents, BLOCK)],
             {},
-            prior=FlowPrior(latent, CORE, BLOCK * axes),
+            prior=FlowPrior(latent, CORE, BLOCK * axes, sharp=True),
             proposer=Proposer(latent, CORE),
             sensors=sensing,
             hold="zero",
@@ -117,7 +117,7 @@ def slow(*values, id):
     ("sensing", "actions", "settings"),
     [
         slow(TILED, CONTINUOUS, RANKED, id="ranked"),
-        slow(CAMERA, CONTINUOUS, {**PRIOR, "execute": 2}, id="prior"),
+        slow(CAMERA, CONTINUOUS, CHUNKED, id="prior"),
         slow(TARGETS, CONTINUOUS, STAYING, id="own goal, staying"),
         slow(CAMERA, DISCRETE, RANKED_TO_GOAL, id="discrete prior"),
         slow(TARGETS, CONTINUOUS, {**SMALL_BLIND, "execute": 2}, id="icem"),

@@ -151,7 +151,7 @@ def whole_tasks_table(tasks: list[str]) -> str:
     lines = []
     for name, data, published in (one.split(" = ") for one in tasks):
         rows = read_rows(DOCS / f"results/whole-tasks/{name}.csv")
-        random, (best, *goals) = rows[1], [row for row in rows if row["arm"] == BEST]
+        random, (best, *goals) = rows[1], [row for row in rows if "(ours)" in row["arm"]]
         score = f", score {float(best['score']):.2f}" if best["score"] else ""
         by_goal = ", ".join(f"{success(row):.0f}" for row in sorted(goals, key=lambda row: row["condition"]))
         ours = estimate(best, "success") + score
@@ -327,7 +327,15 @@ def table(model: str, conditions: list[str]) -> str:
     }
     if model in special:
         return special[model](conditions)
-    if model in ("controls", "controls-proposed", "whole-controls", "people", "full-size", "stand-ins"):
+    if model in (
+        "controls",
+        "controls-proposed",
+        "whole-controls",
+        "people",
+        "full-size",
+        "stand-ins",
+        "lewm-idm",
+    ):
         return arms_table(model)
     cells = arms_by_condition(model)
     paper = paper_figures(model)

@@ -84,7 +84,9 @@ def control_arms(name: str, agent: TempoAgent) -> dict[str, Agent]:
             "ranked by latent distance": {"weight": 0},
         }
     else:
-        changes = {"no search": {"rollouts": 0}, "flat cost": {"weight": 0}}
+        changes = (
+            {"no search": {"rollouts": 0}, "flat cost": {"weight": 0}} if agent.settings.rollouts else {}
+        )
     controls |= {control: agent.with_settings(**one) for control, one in changes.items()}
     return {f"{name}, {control} (ours)": arm for control, arm in controls.items()}
 

@@ -24,7 +24,7 @@ _OPTIONS = {
     "proposed": "it aims at the best of the subgoals that a generative model proposes",
     "learned": "it aims at subgoals that the action prior predicts",
     "adapt": "it may correct frames and tune a copy of its encoder, from its own episodes",
-    "guided": "it takes its plans from an action prior, and plans again after each block",
+    "guided": "it takes its plans from an action prior",
 }
 
 
@@ -58,7 +58,7 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
         yield "Objective: lewm-idm, which is ours: LeWM's, with actions also predicted from pairs of latents."
     if train.get("objective") == ACTIONS:
         yield "Objective: the likelihood of the coming actions, which is ours."
-    if train.get("anchor_weight"):
+    if train.get("anchor_weight"):  # in a stored agent
         yield "Objective: the latent was tied to colour spots and slow features; the paper's is not."
     if train.get("augment"):
         for shift in sorted({shift for one in conditions for shift in seen_shifts(arm, one["settings"])}):

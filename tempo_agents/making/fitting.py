@@ -116,9 +116,8 @@ def fit_parts(
         if isinstance(earlier.prior, FlowPrior) or (
             not earlier.prior and (model.core or schedule.subgoal_steps)
         ):
-            prior = _once(
-                work, FlowPrior, partial(FlowPrior.fit, recorded, core, steps, seed, on, earlier.prior)
-            )
+            fit = partial(FlowPrior.fit, sharp=schedule.sharp_prior)
+            prior = _once(work, FlowPrior, partial(fit, recorded, core, steps, seed, on, earlier.prior))
         else:
             prior = _once(work, Prior, partial(fit_prior, recorded, steps, seed, on, earlier.prior))
         parts, record["prior"] = replace(parts, prior=prior), about("prior", steps=steps)

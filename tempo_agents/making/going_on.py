@@ -36,7 +36,9 @@ def agent_at(source: str, device: str) -> TempoAgent:
             "Give it more data with `tempo train` and `tempo fit`."
         )
     if agent.settings.subgoals == "learned":
-        logger.warning("A prior that learns more loses its head of subgoals, so this agent will aim at the goal.")
+        logger.warning(
+            "A prior that learns more loses its head of subgoals, so this agent will aim at the goal."
+        )
         return agent.with_settings(subgoals="goal")
     return agent
 
@@ -97,6 +99,7 @@ def recipe_from(agent: TempoAgent, task: str | None, steps: int, head_steps: int
         prior_steps=head_steps * (parts.prior is not None),
         subgoal_steps=head_steps * (parts.proposer is not None),
         decoder_steps=min(head_steps // 2, Schedule.offline_steps) * (parts.decoder is not None),
+        sharp_prior=getattr(parts.prior, "sharp", True),
     )
     training = replace(training_of(agent), steps=steps, rollout_steps=head_steps // 2)
     return AgentRecipe(task, None, training, schedule, name_of(metric), settings=agent.settings.plain())

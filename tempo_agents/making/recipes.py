@@ -13,6 +13,8 @@ from tempo_envs.registry import BUILT_IN
 # How the world model ranks the prior's plans. The learned distance is coarse near a goal, where the latent
 # distance is not, and a plan may pass the goal before its end.
 RANKED = {"rollouts": 64, "weight": 0.8, "running_weight": 0.1}
+# Action chunking. People do one thing in many ways, and a prior that draws anew at each block wavers.
+CHUNKED = {"execute": 2}
 # How an agent plans once it has learned a distance to its own goal.
 TO_OWN_GOAL = {"subgoals": "goal", "search": "guided", "rollouts": 96, "horizon": 2, "execute": 1}
 
@@ -154,8 +156,7 @@ _MADE = {
     # Its batches mix layouts, so that its latent holds the door's place.
     "lewm-idm/wallrandom": _entry("WallRandom", _USUAL, replace(_IDM, steps=2500, rollout_steps=12_000), 0),
     "lewm-idm/cube": _entry("Cube", _light(600, 0.2), _IDM_AT_64, 0),
-    "lewm-idm/scene": _entry("Scene", _light(2000, 0.2), replace(_IDM_AT_64, steps=7000, anchor_weight=2.0),
-                             0, prior=20_000),
+    "lewm-idm/scene": _entry("Scene", _light(1200, 0.2), _IDM_AT_64, 0),
     "lewm-idm/robocasapickplace": _entry("RoboCasaPickPlace", _light(2000), _IDM_AT_64, 0),
     "lewm-idm/robocasanav": _entry("RoboCasaNav", _light(2000), _IDM_AT_64, 0),
 }
@@ -198,42 +199,50 @@ def _ranking(made: AgentRecipe) -> AgentRecipe:
     return replace(made, schedule=schedule, settings=settings, kept_latents=1500)
 
 
+def _unsharpened(made: AgentRecipe) -> AgentRecipe:
+    """For the agents that have not been made with the sharp prior. The setting can go once all have been."""
+    return replace(made, schedule=replace(made.schedule, sharp_prior=False))
+
+
 def _benchmark(task: str, episodes: int, steps: int, head_steps: int) -> AgentRecipe:
-    return replace(_ours(task, _light(episodes), steps, head_steps), other_data={"twins": Collection(3, 64)})
+    made = _unsharpened(_ours(task, _light(episodes), steps, head_steps))
+    return replace(made, other_data={"twins": Collection(3, 64)})
 
 
 _TABLE = Collection(8000, 48, detour_share=0.3)
+_VARIED = replace(_TABLE, varied_share=0.7)
+_DEMOS = _ours("GymPushT", None, 4000, 12_000)
+# What best/gympusht practised from. It has not been made again with those three settings on.
+_UNPRACTISED = _unsharpened(_ours("GymPushT", None, 4000, 12_000, auxiliary_weight=0.0, muon=False))
 _ROUTE = {"subgoals": "route", "search": "icem"}
-# On Cube, refining finds plans that bring the arm to its place in the goal, and leave the cube behind.
-_UNREFINED = {"search": "guided", "refinements": 0}
 # No graph covers every layout, so one plan must reach through the door.
 _LONG_PLANS = {"search": "icem", "horizon": 10, "execute": 10, "samples": 1000, "clamp": True}
 
 RECIPES = {
     **_MADE,
     "best/tworoom": _best("lewm/tworoom", _ROUTE, Distillation(), (2000, 0.0)),
-    "best/pusht": _ranking(_ours("PushT", replace(_TABLE, varied_share=0.7), 9000, 20_000)),
-    "best/pushobj": _ranking(_ours("PushObj", _TABLE, 9000, 20_000)),
+    "best/pusht": _ranking(_unsharpened(_ours("PushT", _VARIED, 9000, 20_000))),
+    "best/pushobj": _ranking(_unsharpened(_ours("PushObj", _TABLE, 9000, 20_000))),
     "best/wall": _best("lewm/wall", _ROUTE, Distillation(), (2000, 0.0), False),
     "best/wallrandom": _best("lewm-idm/wallrandom", _LONG_PLANS),
     "best/reacher": _best("lewm/reacher", {"search": "icem"}, Distillation(), None, False),
     "best/pointmazemedium": _best("lewm/pointmazemedium", _ROUTE, Distillation(), (300, 0.3)),
     # Its ball is 2 px on a floor of every hue.
     "best/pointmazelarge": _best("lewm/pointmazelarge", _ROUTE, Distillation(steps=10_000, hue=0.08)),
-    "best/antumaze": _ours("AntUMaze", _light(1500, 0.3), 6000, 12_000),
-    "best/cube": _best("lewm-idm/cube", _UNREFINED),
-    # With the one recipe's flow prior, it meets fewer near goals.
-    "best/scene": _best("lewm-idm/scene", _UNREFINED),
+    "best/antumaze": _unsharpened(_ours("AntUMaze", _light(1500, 0.3), 6000, 12_000)),
+    # By the one recipe, it meets fewer near goals and stays at fewer. Refining finds plans that bring
+    # the arm to its place in the goal, and leave the cube behind.
+    "best/cube": _best("lewm-idm/cube", {"search": "guided", "refinements": 0}),
+    "best/scene": _ours("Scene", _light(1200, 0.2), 8000, 16_000),
     "best/ogbenchcubesingle": _benchmark("OGBenchCubeSingle", 200, 6000, 14_000),
     "best/ogbenchcubedouble": _benchmark("OGBenchCubeDouble", 300, 8000, 20_000),
     "best/ogbenchscene": _benchmark("OGBenchScene", 300, 10_000, 20_000),
-    # Its one thing is large, and it has proprioception. It has not been tried with those two settings on.
-    "demos/gympusht": (_DEMOS := _ours("GymPushT", None, 4000, 12_000, auxiliary_weight=0.0, muon=False)),
+    "demos/gympusht": replace(_DEMOS, settings={**_DEMOS.settings, **CHUNKED, "stay": False}),
     # It goes straight to its one goal, and with a proposer too it would be too large to ship.
     "best/gympusht": replace(
-        _DEMOS,
-        schedule=replace(_DEMOS.schedule, subgoal_steps=0),
-        settings={**_DEMOS.settings, **TO_OWN_GOAL},
+        _UNPRACTISED,
+        schedule=replace(_UNPRACTISED.schedule, subgoal_steps=0),
+        settings={**_UNPRACTISED.settings, **TO_OWN_GOAL},
         practice=3000,
     ),
 }

@@ -35,6 +35,8 @@ class Schedule:
     """Gradient steps on the decoder of imagined frames. By default the offline steps, and 0 leaves it out."""
     subgoal_steps: int = 0
     """Gradient steps on the proposer of subgoals. With any, the prior is the flow that follows them."""
+    sharp_prior: bool = True
+    """Whether a new flow prior reads the goal's keypoints, and learns by errors that are not squared."""
 
     def __post_init__(self) -> None:
         require_whole(

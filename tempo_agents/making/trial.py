@@ -14,7 +14,7 @@ from tempo_agents.experiments.evaluation import Run, evaluate
 from tempo_agents.experiments.offline import METHOD, beats_its_floors, score_offline, score_table, write_score
 from tempo_agents.experiments.reporting.pages import PAGE, Block
 from tempo_agents.experiments.results import Results
-from tempo_agents.making.recipes import RANKED
+from tempo_agents.making.recipes import CHUNKED, RANKED
 from tempo_agents.progress import once
 from tempo_datasets import Dataset
 from tempo_datasets.dataset import STATE
@@ -26,7 +26,9 @@ BLIND = {"subgoals": "goal", "search": "icem", "weight": 0.5}
 # Ways to plan with the one recipe's parts, as changes to its settings. On a tie the earlier one is kept.
 ARMS: dict[str, dict[str, Any]] = {
     "subgoals + prior (ours)": {},
+    "subgoals + chunked prior (ours)": CHUNKED,
     "subgoals + ranked prior (ours)": RANKED,
+    "prior alone (ours)": {"subgoals": "goal"},
     "ranked prior (ours)": {"subgoals": "goal", **RANKED},
     "blind search (ours)": BLIND,
 }
@@ -63,25 +65,35 @@ class Trial:
         return self.given and "task" not in self.data.record
 
     def _simulated(self, agent: TempoAgent, task: str, choose: bool) -> tuple[TempoAgent, Block, list[str]]:
-        whole = {**BLIND, "execute": agent.settings.horizon}
-        changes = (
-            {name: whole if one is BLIND else one for name, one in ARMS.items()} if choose else {"agent": {}}
-        )
-        arms: dict[str, Any] = {name: agent.with_settings(**one) for name, one in changes.items()}
+        arms: dict[str, Any] = {}
+        for name, changes in (ARMS if choose else {"agent": {}}).items():
+            # No arm executes more than a whole plan, as the blind one does.
+            execute = math.inf if changes is BLIND else changes.get("execute", agent.settings.execute)
+            arms[name] = agent.with_settings(**changes | {"execute": min(execute, agent.settings.horizon)})
         keywords = dict(agent.env_kwargs)
+        tried = [keywords]
         if not resolve(task).task.step_limit:
             keywords |= {"goal_offset": agent.metric.kappa, "skip_solved": True}
             keywords["dataset"] = self.data if self.given and STATE in self.data.widths else None
+            # Near goals alone would favour the arms without subgoals.
+            far, steps = agent.metric.max_gap, np.median(self.data.lengths - 1) * self.data.frame_stride
+            tried += [keywords | {"goal_offset": far}] * bool(choose and steps >= 2 * far)
+
+        def successes(windows: int) -> dict[str, float]:
+            runs = [evaluate(arms, task, windows=windows, split="train", **one).rows() for one in tried]
+            return {
+                arm: sum(next(row["success"] for row in rows if row["arm"] == arm) for rows in runs)
+                for arm in arms
+            }
 
         def affordable() -> int:
             began = time.perf_counter()
-            evaluate(arms, task, windows=1, split="train", **keywords)
-            each = (time.perf_counter() - began) * (1 + choose)
+            successes(1)
+            each = (time.perf_counter() - began) * (1 + choose / len(tried))
             return int(np.clip(math.floor(self.seconds / each), LEAST_WINDOWS, MOST_WINDOWS))
 
         def best() -> str:
-            rows = evaluate(arms, task, windows=windows, split="train", **keywords).rows()
-            return max(arms, key=lambda arm: next(row["success"] for row in rows if row["arm"] == arm))
+            return max(arms, key=successes(windows).__getitem__)
 
         windows = once(self.work / "windows.json", affordable)
         kept = once(self.work / "arm.json", best) if choose else next(iter(arms))

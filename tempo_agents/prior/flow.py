@@ -17,6 +17,7 @@ NEAR_TARGETS, FAR_TARGET, FAR_SHARE = (2, 8), 25, 0.25  # in blocks: a subgoal's
 TARGET_NOISE, LATENT_NOISE = 0.3, 0.03
 FRESH_SHARE = 0.5  # of the examples have no history, or the prior would just go on with its last move
 ALONE, RANKED = 0.5, 1.0  # the spread of the noise that plans are drawn from
+SUBGOAL_SHARE, BLOCK_WEIGHTS = 0.4, (2.4, 0.4, 0.2)  # for a sharp prior
 OWN_SHARE = 0.85  # of the examples aim at the agent's own goal, where it learns that
 
 
@@ -30,19 +31,24 @@ class Progress(NamedTuple):
 class FlowPrior(Sized):
     """Goal-conditioned behaviour cloning of the next few standardised action blocks.
 
-    It reads the whole of the present latent, keypoints included, and the core of its target.
+    It reads the whole of the present latent, keypoints included, and the core of its target. A `sharp` one
+    also reads the goal's keypoints, and learns by a loss that favours the block that is executed.
     """
 
-    def __init__(self, latent_dim: int, core: int, block_width: int) -> None:
-        super().__init__(latent_dim, core, block_width)
+    def __init__(self, latent_dim: int, core: int, block_width: int, sharp: int = False) -> None:
+        super().__init__(latent_dim, core, block_width, *[1] * sharp)
         self.read = Reader(latent_dim, core)
-        self.flow = Flow(self.read.width + block_width, PLAN_BLOCKS * block_width)
+        self.sharp, self._keypoints = bool(sharp), (latent_dim - core) * sharp
+        self.flow = Flow(self.read.width + block_width + self._keypoints, PLAN_BLOCKS * block_width)
 
     def forward(self, here: Tensor, before: Tensor, last: Tensor, target: Tensor, noise: Tensor) -> Tensor:
         """`(B, S, H, A)` plans, for `(B, D)` latents, the standardised last block, and noise for each."""
-        situation = self.read.situation(*map(self.read, (here, before, target)))
-        plans = self.flow.sample(torch.cat([situation, last], -1), noise, EULER_STEPS)
-        return plans.unflatten(-1, (PLAN_BLOCKS, -1))
+        condition = self._condition(self.read(here), self.read(before), last, self.read(target))
+        return self.flow.sample(condition, noise, EULER_STEPS).unflatten(-1, (PLAN_BLOCKS, -1))
+
+    def _condition(self, here: Tensor, before: Tensor, last: Tensor, target: Tensor) -> Tensor:
+        moves = [(target - here)[..., self.read.core :]] if self._keypoints else []
+        return torch.cat([self.read.situation(here, before, target), last, *moves], -1)
 
     @property
     def network(self) -> Self:
@@ -58,9 +64,11 @@ class FlowPrior(Sized):
         device: torch.device,
         start: Self | None = None,
         progress: Progress | None = None,
+        sharp: bool = True,
     ) -> Self:
         """A new one, or a copy of `start`. With `progress`, it learns the better half of the moves."""
-        prior = recorded.network(start, seed, cls, recorded.latents.shape[1], core, recorded.blocks.shape[1])
+        sizes = recorded.latents.shape[1], core, recorded.blocks.shape[1], sharp
+        prior = recorded.network(start, seed, cls, *sizes)
         latents, blocks = prior.read(recorded.latents).to(device), recorded.blocks.to(device)
         examples = prior.read(progress.examples).to(device) if progress else latents
 
@@ -71,9 +79,11 @@ class FlowPrior(Sized):
                 rows, left, has_past = (one[np.argsort(after - before)[:BATCH]] for one in drawn)
             seen, far = has_past & (rng.random(BATCH) >= FRESH_SHARE), rng.random(BATCH) < FAR_SHARE
             near = rng.integers(*NEAR_TARGETS, size=BATCH, endpoint=True)
-            target = latents[
-                rows + np.minimum(left, np.where(far, rng.geometric(1 / FAR_TARGET, BATCH), near))
-            ]
+            gaps = np.where(far, rng.geometric(1 / FAR_TARGET, BATCH), near)
+            target = latents[rows + np.minimum(left, gaps)]
+            if prior.sharp:  # a subgoal comes with the keypoints of the goal beyond it
+                gaps += rng.geometric(1 / FAR_TARGET, BATCH) * (rng.random(BATCH) < SUBGOAL_SHARE)
+                target[:, core:] = latents[rows + np.minimum(left, gaps), core:]
             # Some targets are exact, as a goal is.
             roughness = latents.new_tensor(TARGET_NOISE * rng.uniform(-0.5, 1.5, (BATCH, 1)).clip(0, 1))
             if progress:
@@ -81,14 +91,12 @@ class FlowPrior(Sized):
                 target = torch.where(own, examples[rng.integers(len(examples), size=BATCH)], target)
                 roughness = roughness * ~own
             shift = LATENT_NOISE * normal_like(target, rng)
-            situation = prior.read.situation(
-                latents[rows] + shift,
-                latents[rows - seen] + shift,
-                target + roughness * normal_like(target, rng),
-            )
+            target[:, :core] += (roughness * normal_like(target, rng))[:, :core]
             last = blocks[rows] * latents.new_tensor(seen[:, None])
+            condition = prior._condition(latents[rows] + shift, latents[rows - seen] + shift, last, target)
             plans = blocks[rows[:, None] + np.minimum(left[:, None], np.arange(1, PLAN_BLOCKS + 1))]
-            return prior.flow.loss(torch.cat([situation, last], -1), plans.flatten(1), rng)
+            errors = prior.flow.errors(condition, plans.flatten(1), rng, prior.sharp).view_as(plans)
+            return (errors * errors.new_tensor(BLOCK_WEIGHTS)[:, None] if prior.sharp else errors).mean()
 
         descend("prior", prior.to(device), loss, steps, seed)
         return prior

@@ -57,9 +57,8 @@ class Proposer(Sized):
             situation = proposer.read.situation(
                 latents[rows] + shift, latents[rows - seen] + shift, goal + miss
             )
-            return proposer.flow.loss(
-                situation, (latents[rows + np.minimum(gaps, AHEAD)] - latents[rows])[:, :core], rng
-            )
+            changes = (latents[rows + np.minimum(gaps, AHEAD)] - latents[rows])[:, :core]
+            return proposer.flow.errors(situation, changes, rng).mean()
 
         descend("subgoals", proposer.to(device), loss, steps, seed)
         return proposer

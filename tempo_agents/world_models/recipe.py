@@ -113,8 +113,6 @@ class Recipe(JointRecipe):
     """Give each training frame its own random colours and blur. Results then mark those shifts as seen."""
     encoder: str = "keypoints"
     """keypoints (two convolutions, 16 keypoints), or deep (three, and 32 keypoints with their heights)."""
-    anchor_weight: float = 0.0
-    """The weight of a loss that keeps small and slow things in the latent. It needs a fixed camera."""
     action_block: int = 5
     """The env steps in one prediction."""
     auxiliary_weight: float = 0.0
@@ -139,7 +137,6 @@ class Recipe(JointRecipe):
             math.inf,
             keypoint_noise=self.keypoint_noise,
             action_noise=self.action_noise,
-            anchor_weight=self.anchor_weight,
             auxiliary_weight=self.auxiliary_weight,
         )
 
@@ -148,7 +145,7 @@ class Recipe(JointRecipe):
         if self.objective == ACTIONS:
             auxiliary = AUXILIARY_WEIGHTS.items() if self.auxiliary_weight else ()
             return ACTIONS_WEIGHTS | {name: self.auxiliary_weight * weight for name, weight in auxiliary}
-        return {**super().loss_weights, **({"anchor": self.anchor_weight} if self.anchor_weight else {})}
+        return super().loss_weights
 
     def noise_at(self, step: int) -> float:
         return self.keypoint_noise * min(1, step / (NOISE_RAMP * self.steps)) ** 2

@@ -78,11 +78,20 @@ def walks():
     return Hindsight.of(ways)
 
 
-def test_the_prior_heads_for_its_target_and_does_not_average_the_ways():
-    prior, here = FlowPrior.fit(walks(), 1, 400, 0, CPU), torch.zeros(2, 1)
+@pytest.mark.parametrize("sharp", [True, False])
+def test_the_prior_heads_for_its_target_and_does_not_average_the_ways(sharp):
+    prior, here = FlowPrior.fit(walks(), 1, 400, 0, CPU, sharp=sharp), torch.zeros(2, 1)
     noise = torch.randn(2, 20, 3, generator=torch.Generator().manual_seed(0))
     plans = prior(here, here, torch.zeros(2, 1), torch.tensor([[1.0], [-1.0]]), noise)
     assert plans.median(1).values.flatten().tolist() == pytest.approx([1] * 3 + [-1] * 3, abs=0.2)
+
+
+def test_a_sharp_prior_finds_its_way_by_keypoints_that_the_core_lacks():
+    recorded = walks()
+    recorded = replace(recorded, latents=torch.nn.functional.pad(recorded.latents, (1, 0)))
+    prior, here = FlowPrior.from_tensors(FlowPrior.fit(recorded, 1, 400, 0, CPU).tensors()), torch.zeros(2, 2)
+    plans = prior(here, here, torch.zeros(2, 1), torch.tensor([[0, 1.0], [0, -1.0]]), torch.zeros(2, 1, 3))
+    assert plans[:, 0, 0, 0].tolist() == pytest.approx([1, -1], abs=0.2)
 
 
 def test_the_cost_chooses_among_subgoals_that_lie_a_few_blocks_on():

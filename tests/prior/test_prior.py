@@ -8,7 +8,7 @@ from torch import distributions
 from tempo_agents import InputError, TempoAgent, evaluate
 from tempo_agents.cli import main
 from tempo_agents.experiments import online
-from tempo_agents.experiments.arms import WrongGoal
+from tempo_agents.experiments.arms import WrongGoal, control_arms
 from tempo_agents.experiments.online import learn_online
 from tempo_agents.experiments.results import Results
 from tempo_agents.metric import Track
@@ -150,6 +150,11 @@ def test_the_rounds_of_adaptation_leave_it_as_it_is(guided, monkeypatch):
 def test_an_agent_without_one_says_how_to_get_it():
     with pytest.raises(InputError, match=r"no action prior.*tempo fit"):
         TempoAgent.from_pretrained("pldm/tworoom", prior=True)
+
+
+def test_a_prior_that_acts_alone_has_no_controls_of_its_search():
+    agent = TempoAgent.from_pretrained("lewm/tworoom", prior=True, rollouts=0)
+    assert list(control_arms("prior", agent)) == ["prior, wrong goal (ours)"]
 
 
 def test_fit_makes_one_and_evaluate_adds_its_controls(dataset, in_tmp):

@@ -58,7 +58,9 @@ def test_every_call_still_binds_and_means_the_same():
 
 def test_every_flag_id_and_agent_is_still_there():
     for command, flags in promised(LATEST, "flags").items():
-        assert flags and set(flags) <= set(pinning.flags(command)), command
+        gone = set(flags) - set(pinning.flags(command))
+        assert flags and gone == ({"--anchor-weight"} if command == "train" else set()), command
+        assert all(one in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8") for one in gone)
     assert set(promised(LATEST, "ids")) <= set(gym.registry)
     assert set(promised(LATEST, "agents")) <= set(NAMES)
 

@@ -67,11 +67,6 @@ class Clips:
             )
         return self._starts[blocks]
 
-    def pairs(self) -> tuple[Tensor, Tensor]:
-        """The rows that have a block after them, and the rows that those blocks lead to."""
-        starts = torch.from_numpy(self.starts(1))
-        return starts, starts + self._skip
-
     def later(self, rows: Tensor, blocks: tuple[int, int], rng: np.random.Generator) -> Tensor:
         """For each row, one from so many `blocks` on in its episode, or the last that there is."""
         ahead = rng.integers(*blocks, size=len(rows), endpoint=True) * self._skip

@@ -6,7 +6,6 @@ from torch import Tensor
 
 from tempo_agents.world_models.compact.model import CompactWorldModel
 from tempo_agents.world_models.recipe import Recipe
-from tempo_agents.world_models.training.anchors import Anchors
 from tempo_agents.world_models.training.augmentation import augmented
 from tempo_agents.world_models.training.clips import Clips
 from tempo_agents.world_models.training.objectives import (
@@ -26,7 +25,6 @@ def joint_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage
     """The objective itself, on the encoder and the predictor."""
     device = model.action_mean.device
     objective = Objective(recipe).to(device)
-    anchors = Anchors.of(clips.frames, *clips.pairs()) if recipe.anchor_weight else None
 
     def losses(step: int, rng: np.random.Generator) -> tuple[dict[str, Tensor], Tensor]:
         model.encoder.noise = recipe.noise_at(step)
@@ -42,8 +40,6 @@ def joint_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage
         further = (
             {"action": action_error(model, latents, blocks, encoded[:, -1])} if recipe.action_head else {}
         )
-        if anchors:
-            further["anchor"] = anchors.error(encoded, rows)
         terms = objective(latents, prediction_error(model, latents, blocks), **further)
         if model.tiled:
             terms["lone_image"] = model.encoder.lone_image_error(frames[:, 0], latents[:, 0])
