@@ -86,7 +86,7 @@ def untrained(sensing=CAMERA, actions=CONTINUOUS, **settings):
             actions,
             [Track(latents, BLOCK)],
             {},
-            prior=FlowPrior(latent, CORE, BLOCK * axes, sharp=True),
+            prior=FlowPrior(latent, CORE, BLOCK * axes, sharp=not actions.discrete),  # both kinds ship
             proposer=Proposer(latent, CORE),
             sensors=sensing,
             hold="zero",
