@@ -1,7 +1,7 @@
 """How long each part of an agent is fitted."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from tempo_agents.metric.learner import OFFLINE_STEPS
 from tempo_agents.planning.settings import Settings
@@ -55,7 +55,8 @@ class Schedule:
 
     def spelt_out(self) -> Self:
         """With a number for each part's steps."""
-        usual = {"prior_steps": PRIOR_STEPS_A_STEP * self.offline_steps, "decoder_steps": self.offline_steps}
+        offline = self.offline_steps
+        usual: dict[str, Any] = {"prior_steps": PRIOR_STEPS_A_STEP * offline, "decoder_steps": offline}
         return replace(self, **{name: steps for name, steps in usual.items() if getattr(self, name) is None})
 
     def just_for(self, settings: Settings, decoder: bool = False) -> Self:
