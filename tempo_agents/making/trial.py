@@ -70,14 +70,15 @@ class Trial:
             # No arm executes more than a whole plan, as the blind one does.
             execute = math.inf if changes is BLIND else changes.get("execute", agent.settings.execute)
             arms[name] = agent.with_settings(**changes | {"execute": min(execute, agent.settings.horizon)})
-        keywords = dict(agent.env_kwargs)
-        tried = [keywords]
+        keywords, further = dict(agent.env_kwargs), []
         if not resolve(task).task.step_limit:
             keywords |= {"goal_offset": agent.metric.kappa, "skip_solved": True}
             keywords["dataset"] = self.data if self.given and STATE in self.data.widths else None
             # Near goals alone would favour the arms without subgoals.
             far, steps = agent.metric.max_gap, np.median(self.data.lengths - 1) * self.data.frame_stride
-            tried += [keywords | {"goal_offset": far}] * bool(choose and steps >= 2 * far)
+            if choose and steps >= 2 * far:
+                further.append(keywords | {"goal_offset": far})
+        tried = [keywords, *further]
 
         def successes(windows: int) -> dict[str, float]:
             runs = [evaluate(arms, task, windows=windows, split="train", **one).rows() for one in tried]

@@ -23,6 +23,7 @@ from tempo_envs.registry import resolve
 from helpers import ROOT, starts
 
 RESULTS = ROOT / "docs/results"
+LOST_IN_ITS_TRIAL = {"lewm-idm/scene": ["scene, offset 25"]}  # by `make`, with the blind search
 OF_OUR_TASKS = [name for name in BEST if not resolve(RECIPES[name].task).task.step_limit]
 
 
@@ -69,9 +70,8 @@ def test_a_shipped_agent_is_small_and_says_how_it_was_made(name, caplog):
     assert steps in (["collect", "train", "fit"], ["collect", "make", "make"])
     line, *label = caplog.messages[: -len(problems(history.get("verdict", {}))) or None]
     assert "compact" in line and 'size="full"' in line
-    conditions = history.get("at_the_floor", [])
-    # `make` also records a floor that its own trial did not beat.
-    assert set(at_the_floor(name)) <= set(conditions) if "make" in steps else at_the_floor(name) == conditions
+    conditions = at_the_floor(name) + LOST_IN_ITS_TRIAL.get(name, [])
+    assert history.get("at_the_floor", []) == conditions
     assert label == ([f"{name} does not beat its floor on {'; '.join(conditions)}."] * bool(conditions))
 
 
