@@ -60,8 +60,11 @@ class Controller:
             )
         if isinstance(hold, str):
             require_choice("hold", hold, HOLDS)
-        # Staying holds the robot too, and knows only the named ways.
-        twin = agent.with_settings(stay=agent.settings.stay and isinstance(hold, str))
+        # Staying knows only the named ways to hold, and only actions that 0 holds can be taken back.
+        named = isinstance(hold, str)
+        twin = agent.with_settings(
+            stay=agent.settings.stay and named, retry=agent.settings.retry and named and hold == "zero"
+        )
         parts = replace(twin.parts, hold=hold if isinstance(hold, str) else None)
         self._decider = decider = type(agent)(parts, twin.settings, twin.device, twin.name).decider
         self._hold = hold if isinstance(hold, str) else self._action(hold, "hold")

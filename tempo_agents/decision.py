@@ -16,6 +16,7 @@ from tempo_agents.parts import Parts, Radii
 from tempo_agents.planning import Cost, Settings, TempoCost
 from tempo_agents.planning.episode import EpisodeMemory, Examples, Steps
 from tempo_agents.planning.planner import Planner
+from tempo_agents.planning.retrying import Retrying
 from tempo_agents.planning.staying import NEAR, Staying, path_cost
 from tempo_agents.stages import Stages
 from tempo_agents.subgoals import Subgoal
@@ -43,6 +44,12 @@ class Decider:
         if settings.stay and parts.hold is None:
             raise InputError("stay=True needs an agent that knows how to hold still. Make it with --hold.")
         self.staying = Staying(self.axes, parts.hold == "repeat" and not parts.sensors.position)
+        if settings.retry and not parts.can_take_back:
+            raise InputError(
+                "retry=True takes moves back, so it needs actions that are velocities or offsets. "
+                "If they are, make the agent with --hold zero."
+            )
+        self.retrying = Retrying(model, parts.actions, self.radii.latent) if settings.retry else None
 
     @property
     def execute(self) -> int:
@@ -74,12 +81,27 @@ class Decider:
         for episode, frame, latent in zip(episodes, frames, self.stages.encode(list(frames)), strict=True):
             if latent.shape != (width := self.parts.metric.latent_dim,):
                 raise InputError(f"The encoder must give {width} values, got {len(latent)}.")
-            episode.observe(latent, self.model.model.context_length, self.block * self.axes)
+            self._take_in(episode, latent)
             while episode.passed + 1 < len(episode.goal) and self.near(
                 frame, latent, episode.examples, episode.goal_latents
             ):
                 episode.passed += 1
                 self.turn([episode])
+
+    def ahead(self, episode: EpisodeMemory, block: np.ndarray) -> EpisodeMemory:
+        """The episode as the world model expects it after `block`. The two share their stages' state."""
+        later = episode.after(block)
+        self._take_in(later, self.predict(episode, block[None])[0, 0])
+        return later
+
+    def _take_in(self, episode: EpisodeMemory, latent: Tensor) -> None:
+        context = episode.context
+        episode.observe(latent, self.model.model.context_length, self.block * self.axes)
+        if self.retrying and context:
+            trail = episode.trail or self.retrying.start
+            episode.trail = self.retrying.after(
+                trail, torch.stack(context), torch.stack(episode.blocks), latent
+            )
 
     @torch.no_grad()
     def aim(self, episode: EpisodeMemory) -> np.ndarray | None:
@@ -104,6 +126,9 @@ class Decider:
     def decide(self, episodes: Sequence[EpisodeMemory]) -> list[np.ndarray]:
         """Aim and plan. Gives each episode's `(steps, A)` actions to execute before it decides again."""
         actions = {episode: self.aim(episode) for episode in episodes}
+        for episode in episodes:
+            if self.retrying and (trail := episode.trail) and trail.backing:
+                actions[episode] = self.retrying.way_back(trail).cpu().numpy().copy()
         for episode in (arrived := list(filter(self.stays, episodes))):
             episode.target, _ = self.nearest_example(episode.context[-1], episode.goal_latents)
         actions.update(zip(arrived, self.planner.plan(self.staying, path_cost, arrived), strict=True))
@@ -111,8 +136,12 @@ class Decider:
         actions.update(zip(planning, (plan[:steps] for plan in self.plan(planning)), strict=True))
         return [one for episode in episodes if (one := actions[episode]) is not None]
 
+    def breaks_off(self, episode: EpisodeMemory) -> bool:
+        """Whether any plan under way should give way to staying, or to a retreat."""
+        return self.stays(episode) or bool(episode.trail and episode.trail.backing)
+
     def stays(self, episode: EpisodeMemory) -> bool:
-        """Whether it is so near the end of its goal that any plan under way should give way to staying."""
+        """Whether it is all but at the end of its goal."""
         if not self.settings.stay or episode.passed + 1 < len(episode.goal):
             return False
         if self.staying.repeats and not episode.step:  # it has no last action yet

@@ -36,7 +36,7 @@ class Episodes:
         moved = [env for env in due if episodes[env].step]
         decider.observe([episodes[env] for env in moved], [frames[env] for env in moved])
         for env in moved:
-            if decider.stays(episodes[env]):
+            if decider.breaks_off(episodes[env]):
                 episodes[env].queue.clear()
         for env in due if learning.training else ():
             learning.record(episodes[env], frames[env])

@@ -51,13 +51,13 @@ class Lookahead:
         if start.executed:
             episode.took(start.executed)
             self._decider.observe([episode], [start.frame])
-        goes_on = start.has_next and episode.passed == passed and not self._decider.stays(episode)
+        goes_on = start.has_next and episode.passed == passed and not self._decider.breaks_off(episode)
         return None if goes_on else self._plan()
 
     def _plan(self) -> Plan:
         decider, episode = self._decider, self._episode
         if self._under_way is not None:
-            episode = episode.after(self._under_way, decider.predict(episode, self._under_way[None])[0, 0])
+            episode = decider.ahead(episode, self._under_way)
         (actions,) = decider.decide([episode])
         blocks = actions.reshape(-1, decider.block, decider.axes)
         return Plan(episode.step // decider.block, blocks, self._number, episode.passed)

@@ -85,6 +85,11 @@ class Parts:
     held_out: tuple[int, ...] = ()  # the marks of episodes that it has never learned from
 
     @property
+    def can_take_back(self) -> bool:
+        """Whether its actions are known to be velocities or offsets, which their negatives undo."""
+        return self.hold == "zero" and not self.actions.discrete
+
+    @property
     def fence(self) -> tuple[np.ndarray, np.ndarray] | None:
         """Bounds that hold every recorded target. Without them, offsets could add up to any distance."""
         if not (position := self.sensors.position) or not position.span:

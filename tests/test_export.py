@@ -27,7 +27,7 @@ from tempo_agents.metric.bootstrapped import Bootstrapped
 from tempo_agents.metric.own_goal import OwnGoal
 from tempo_agents.networks import seeded
 from tempo_agents.parts import Parts, Position, Radii, Sensing
-from tempo_agents.planning import Settings
+from tempo_agents.planning import Settings, retrying
 from tempo_agents.planning.staying import NEAR, Staying
 from tempo_agents.prior.flow import FlowPrior
 from tempo_agents.subgoals.proposed import Proposer
@@ -48,7 +48,7 @@ TILED = Sensing(
     tiles=Sensors({"top": [96, 96], "images.wrist": [150, 200]}, {"state": [[0.0], [9.0]], "joints": SPAN}),
     position=Position("joints", SPAN),
 )
-PRIOR, CHUNKED, RANKED, _, RANKED_TO_GOAL, BLIND = ARMS.values()
+PRIOR, RETRYING, CHUNKED, RANKED, _, RANKED_TO_GOAL, BLIND = ARMS.values()
 # The frames share a stream with the noise, so the count of rollouts decides how often it stays.
 STAYING = {**RANKED_TO_GOAL, "rollouts": 32, "execute": 2, "stay": True}
 SMALL_BLIND = {**BLIND, "iterations": 6, "horizon": 3}
@@ -119,12 +119,15 @@ def slow(*values, id):
         slow(TILED, CONTINUOUS, RANKED, id="ranked"),
         slow(CAMERA, CONTINUOUS, CHUNKED, id="prior"),
         slow(TARGETS, CONTINUOUS, STAYING, id="own goal, staying"),
+        slow(CAMERA, CONTINUOUS, CHUNKED | RETRYING, id="retrying"),
         slow(CAMERA, DISCRETE, RANKED_TO_GOAL, id="discrete prior"),
         slow(TARGETS, CONTINUOUS, {**SMALL_BLIND, "execute": 2}, id="icem"),
         slow(CAMERA, DISCRETE, {**SMALL_BLIND, "execute": 3}, id="discrete search"),
     ],
 )
 def test_with_the_same_noise_it_gives_the_agents_actions(sensing, actions, settings, monkeypatch):
+    for name, value in (("SURPRISE", 0.0), ("OVER_USUAL", 1.0)):  # an untrained model is always as wrong
+        monkeypatch.setattr(retrying, name, value)
     agent, rng = untrained(sensing, actions, **settings), np.random.default_rng(1)
     seen = (lambda obs: obs["pixels"]) if sensing is CAMERA else (lambda obs: obs)
     if not actions.discrete:
@@ -135,6 +138,7 @@ def test_with_the_same_noise_it_gives_the_agents_actions(sensing, actions, setti
         agent.decider.radii = Radii(torch.pdist(examples).mean().item() * 0.7 / NEAR)
         stayed = interrupt_call(monkeypatch, Staying, "__call__", 0)
     session = onnxruntime.InferenceSession(exported(agent.decider).SerializeToString())
+    backed = interrupt_call(monkeypatch, retrying.Retrying, "way_back", 0)
     about = json.loads(session.get_modelmeta().custom_metadata_map["tempo"])
     for count in (0, 1, 4)[actions.discrete :]:
         goal, memory, ours, theirs = pictures(rng, count, 160, 160), np.zeros(0, np.float32), [], []
@@ -143,7 +147,8 @@ def test_with_the_same_noise_it_gives_the_agents_actions(sensing, actions, setti
             obs = observation(rng, sensing)
             with Drawn() as drawn:
                 theirs.append(agent.act(seen(obs), given))
-            noise = np.float32(drawn.noise or rng.standard_normal(about["noise"]))
+            # In a retreat the agent draws only subgoals.
+            noise = np.resize(np.float32(drawn.noise or rng.standard_normal(about["noise"])), about["noise"])
             sensors = {name: obs[name] for name in (*about["cameras"], *about["vectors"])}
             action, memory = session.run(None, {**sensors, "goal": goal, "memory": memory, "noise": noise})
             ours.append(action)
@@ -151,6 +156,7 @@ def test_with_the_same_noise_it_gives_the_agents_actions(sensing, actions, setti
         np.testing.assert_allclose(np.array(ours), np.array(theirs), atol=2e-3, strict=True)
     if agent.settings.stay:
         assert 4 < len(stayed) < 18
+    assert bool(backed) == agent.settings.retry
     if actions.discrete:
         with pytest.raises(Exception, match="no goal of its own"):
             session.run(None, {**sensors, "goal": goal[:0], "memory": memory[:0], "noise": noise})

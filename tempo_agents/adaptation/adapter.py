@@ -22,7 +22,8 @@ MOST_EPISODES, MOST_BYTES = 400, 2**30
 NEEDED_GAIN = 0.8  # the copy's held-back error, at most, as a share of the original's
 CORRECTION_GAIN = 0.95  # what each correction must leave, at most, of the distance to known latents
 PICTURE_GAIN = 0.8  # and of the frames' difference from the background
-MOST_KNOWN = 20_000
+# Every frame is far from the nearest of fewer latents, and a copy that is pulled to them loses small things.
+FEWEST_KNOWN, MOST_KNOWN = 500, 20_000
 CLEAN_GOALS = 0.8  # the share of goal frames that look more like a goal than like a first frame
 
 
@@ -69,6 +70,9 @@ class Adapter:
             corrected = TunedEncoder(model, not self._goals_look_clean(), correction)
             self.episodes.clear()  # it was lost in these, and a copy that explains them reads others worse
             return corrected
+        if len(self._known) < FEWEST_KNOWN:
+            logger.info("The agent keeps too few latents to tune its encoder by, so it only corrects frames.")
+            return TunedEncoder(model, not self._goals_look_clean(), correction) if correction else None
         train, held_back = (self._clips(held, correction) for held in (False, True))
         if len(train) < BATCH or not len(held_back):
             logger.warning("The episodes are too short to adapt on, so the encoder stays as it is.")
@@ -96,7 +100,10 @@ class Adapter:
         )
 
     def _best_correction(self) -> Correction | None:
-        """The one that brings first frames nearest the known latents. Later frames may show a lost agent."""
+        """The one that brings first frames nearest the known latents, or with few of those, the background.
+
+        Later frames may show a lost agent.
+        """
         newest = list(self.episodes)[-TUNE_EVERY:]
         background = torch.stack([one.goal for one in newest]).median(0).values
         firsts = torch.stack([one.frames[0] for one in newest])
@@ -105,14 +112,13 @@ class Adapter:
 
         def strangeness(correction: Correction) -> float:
             frames = correction(firsts)
+            apart = (frames.float() - background).abs().mean()
             # Under a shift that none of them mends, such as blur, one may still please the encoder by chance.
-            if (
-                correction.names
-                and (frames.float() - background).abs().mean() > PICTURE_GAIN * off_background
-            ):
+            if correction.names and apart > PICTURE_GAIN * off_background:
                 return math.inf
-            apart = torch.cdist(self._model.encode(frames.numpy()).cpu(), known)
-            return apart.amin(1).mean().item() / CORRECTION_GAIN ** len(correction.names)
+            if len(known) >= FEWEST_KNOWN:
+                apart = torch.cdist(self._model.encode(frames.numpy()).cpu(), known).amin(1).mean()
+            return apart.item() / CORRECTION_GAIN ** len(correction.names)
 
         choices = (
             names for count in range(len(CORRECTIONS) + 1) for names in combinations(CORRECTIONS, count)

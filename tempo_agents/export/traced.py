@@ -14,6 +14,7 @@ from tempo_agents.export.senses import model_frames
 from tempo_agents.metric.protocol import distance
 from tempo_agents.planning.costs import Cost
 from tempo_agents.planning.problem import Problem
+from tempo_agents.planning.retrying import Trail
 from tempo_agents.planning.staying import path_cost
 from tempo_agents.subgoals.proposed import ProposedSubgoals
 
@@ -55,6 +56,7 @@ class State(NamedTuple):
     blocks: Tensor
     before: Tensor  # the latent at the last decision
     warm: Tensor
+    trail: Tensor  # flat, and empty without `retry`
 
     def flat(self) -> Tensor:
         return torch.cat([one.flatten() for one in self])
@@ -71,9 +73,11 @@ class Branch(nn.Module):
         self.learned = nn.ModuleList(one for one in learned if isinstance(one, nn.Module))
         context, latent = self.model.context_length, parts.metric.latent_dim
         width, horizon = decider.block * decider.axes, decider.settings.horizon
+        self._trail = [one.shape for one in decider.retrying.start] if decider.retrying else []
         self._shapes = (
             *((decider.execute, width), (1,), (1,)),
             *((context, latent), (context, width), (latent,), (horizon, width)),
+            (sum(map(math.prod, self._trail)),),
         )
         self.sizes = list(map(math.prod, self._shapes))
 
@@ -110,12 +114,24 @@ class Observe(Branch):
             blocks=torch.cat([old.blocks[1:], old.plan[:1]]),
             before=old.before.where(begun, seen[0]),
         )
-        stays = torch.zeros_like(begun)
+        stays, run_out = torch.zeros_like(begun), old.left == 0
+        if retrying := decider.retrying:
+            pieces = old.trail.split(list(map(math.prod, self._trail)))
+            trail = Trail(*map(torch.reshape, pieces, self._trail))
+            trail = retrying.after(trail, old.context, new.blocks, seen[0])
+            backs = trail.backing > 0
+            new = new._replace(
+                plan=retrying.way_back(trail).flatten().where(backs, new.plan),
+                left=new.left * ~backs,
+                before=seen[0].where(backs, new.before),
+                trail=torch.cat([one.flatten() for one in trail]) * begun,
+            )
+            run_out = run_out & ~backs
         if decider.settings.stay:
             stays = decider.nearest_example(seen[0], goals)[1] & (
                 begun if decider.staying.repeats else ~stays
             )
-        return new.flat(), stays, old.left == 0
+        return new.flat(), stays, run_out
 
 
 class Stay(Branch):

@@ -15,6 +15,7 @@ from tempo_envs.registry import BUILT_IN
 RANKED = {"rollouts": 64, "weight": 0.8, "running_weight": 0.1}
 # Action chunking. People do one thing in many ways, and a prior that draws anew at each block wavers.
 CHUNKED = {"execute": 2}
+RETRYING = {"retry": True}
 # How an agent plans once it has learned a distance to its own goal.
 TO_OWN_GOAL = {"subgoals": "goal", "search": "guided", "rollouts": 96, "horizon": 2, "execute": 1}
 
@@ -205,8 +206,8 @@ def _unsharpened(made: AgentRecipe) -> AgentRecipe:
 
 
 def _benchmark(task: str, episodes: int, steps: int, head_steps: int) -> AgentRecipe:
-    made = _unsharpened(_ours(task, _light(episodes), steps, head_steps))
-    return replace(made, other_data={"twins": Collection(3, 64)})
+    made = _ours(task, _light(episodes), steps, head_steps)
+    return replace(made, settings={**made.settings, **RETRYING}, other_data={"twins": Collection(3, 64)})
 
 
 _TABLE = Collection(8000, 48, detour_share=0.3)
@@ -234,9 +235,9 @@ RECIPES = {
     # the arm to its place in the goal, and leave the cube behind.
     "best/cube": _best("lewm-idm/cube", {"search": "guided", "refinements": 0}),
     "best/scene": _ours("Scene", _light(1200, 0.2), 8000, 16_000),
-    "best/ogbenchcubesingle": _benchmark("OGBenchCubeSingle", 200, 6000, 14_000),
-    "best/ogbenchcubedouble": _benchmark("OGBenchCubeDouble", 300, 8000, 20_000),
-    "best/ogbenchscene": _benchmark("OGBenchScene", 300, 10_000, 20_000),
+    "best/ogbenchcubesingle": _unsharpened(_benchmark("OGBenchCubeSingle", 200, 6000, 14_000)),
+    "best/ogbenchcubedouble": _benchmark("OGBenchCubeDouble", 400, 11_000, 20_000),
+    "best/ogbenchscene": _unsharpened(_benchmark("OGBenchScene", 300, 10_000, 20_000)),
     "demos/gympusht": replace(_DEMOS, settings={**_DEMOS.settings, **CHUNKED, "stay": False}),
     # It goes straight to its one goal, and with a proposer too it would be too large to ship.
     "best/gympusht": replace(

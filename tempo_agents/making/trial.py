@@ -14,7 +14,8 @@ from tempo_agents.experiments.evaluation import Run, evaluate
 from tempo_agents.experiments.offline import METHOD, beats_its_floors, score_offline, score_table, write_score
 from tempo_agents.experiments.reporting.pages import PAGE, Block
 from tempo_agents.experiments.results import Results
-from tempo_agents.making.recipes import CHUNKED, RANKED
+from tempo_agents.making.recipes import CHUNKED, RANKED, RETRYING
+from tempo_agents.planning.settings import SearchSettings
 from tempo_agents.progress import once
 from tempo_datasets import Dataset
 from tempo_datasets.dataset import STATE
@@ -22,10 +23,11 @@ from tempo_envs.registry import resolve
 
 RESULT = "result"
 LEAST_WINDOWS, MOST_WINDOWS = 10, 100
-BLIND = {"subgoals": "goal", "search": "icem", "weight": 0.5}
+BLIND = {"subgoals": "goal", "search": "icem", "weight": 0.5, "execute": SearchSettings.execute}
 # Ways to plan with the one recipe's parts, as changes to its settings. On a tie the earlier one is kept.
 ARMS: dict[str, dict[str, Any]] = {
     "subgoals + prior (ours)": {},
+    "subgoals + retrying prior (ours)": RETRYING,
     "subgoals + chunked prior (ours)": CHUNKED,
     "subgoals + ranked prior (ours)": RANKED,
     "prior alone (ours)": {"subgoals": "goal"},
@@ -67,9 +69,9 @@ class Trial:
     def _simulated(self, agent: TempoAgent, task: str, choose: bool) -> tuple[TempoAgent, Block, list[str]]:
         arms: dict[str, Any] = {}
         for name, changes in (ARMS if choose else {"agent": {}}).items():
-            # No arm executes more than a whole plan, as the blind one does.
-            execute = math.inf if changes is BLIND else changes.get("execute", agent.settings.execute)
-            arms[name] = agent.with_settings(**changes | {"execute": min(execute, agent.settings.horizon)})
+            execute = min(changes.get("execute", agent.settings.execute), agent.settings.horizon)
+            if agent.parts.can_take_back or not changes.get("retry"):
+                arms[name] = agent.with_settings(**changes | {"execute": execute})
         keywords, further = dict(agent.env_kwargs), []
         if not resolve(task).task.step_limit:
             keywords |= {"goal_offset": agent.metric.kappa, "skip_solved": True}

@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tempo_agents.planning.retrying import Trail
+
 Examples = tuple[np.ndarray, ...]  # frames of one finished state
 Steps = tuple[Examples, ...]  # states to reach one after another: a goal, whatever form it was given in
 
@@ -44,6 +46,7 @@ class EpisodeMemory:
         self.queue: deque[np.ndarray] = deque()  # planned actions still to execute
         self.opening: deque[np.ndarray] = deque()  # to execute before those, in the env's units
         self.decisions: list[Decision] | None = None  # kept only where someone asks for them
+        self.trail: Trail | None = None  # for `retry`
         self._executed: list[np.ndarray] = []
 
     @property
@@ -82,10 +85,9 @@ class EpisodeMemory:
         self._executed.extend(actions)
         self.step += len(actions)
 
-    def after(self, block: np.ndarray, latent: Tensor) -> "EpisodeMemory":
-        """The episode as it would be if `block` led to `latent`. The two share their stages' state."""
+    def after(self, block: np.ndarray) -> "EpisodeMemory":
+        """A copy that has taken `block` since its last frame."""
         ahead = copy.copy(self)
         ahead._executed = []
         ahead.took(list(block))
-        ahead.observe(latent, len(self.context), block.size)
         return ahead

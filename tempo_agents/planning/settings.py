@@ -23,6 +23,7 @@ PAPERS = {"encoder": "model", "subgoals": "goal", "search": "cem"}  # each stage
 PRESETS = {"paper": "cem", "fast": "icem"}
 # Each of these keywords stands for one choice of one stage.
 SWITCHES = {"route": ("subgoals", "route"), "adapt": ("encoder", "adapt"), "prior": ("search", "guided")}
+REFLEXES = "stay", "retry"  # these take over from any search
 _IDLE = {  # under a part of the user's
     "cost": ("weight", "running_weight", "action_weight"),
     "solver": ("samples", "iterations", "elites", "preset"),
@@ -123,6 +124,7 @@ class Settings(SearchSettings):
         proposals: The subgoals that `proposed` chooses among.
         clamp: Whether the model sees candidates clamped to the action bounds. By default only on a route.
         stay: Once its latent is all but the goal's, hold still or make small moves toward it.
+        retry: When the world model is surprised, as by a missed grasp, take back the last moves.
     """
 
     encoder: Any = PAPERS["encoder"]
@@ -134,11 +136,12 @@ class Settings(SearchSettings):
     proposals: int = 32
     clamp: bool | None = None
     stay: bool = False
+    retry: bool = False
 
     def __init__(self, **given: Any) -> None:
         vars(self).update(_chosen({one.name: one.default for one in fields(self)}, given))
         super().__post_init__()
-        _require_flags(clamp=self.clamp or False, stay=self.stay)
+        _require_flags(clamp=self.clamp or False, stay=self.stay, retry=self.retry)
         GuidedSettings(self.rollouts, self.refinements)
         require_whole(1, proposals=self.proposals)
         require_at_most(MAX_SAMPLES, proposals=self.proposals)
@@ -189,7 +192,7 @@ class Settings(SearchSettings):
             **super().plain(),
             **{name: int(getattr(self, name)) for name in ("rollouts", "refinements", "proposals")},
             "clamp": None if self.clamp is None else bool(self.clamp),
-            "stay": bool(self.stay),
+            **{name: bool(getattr(self, name)) for name in REFLEXES},
             **{name: part for name in PAPERS if isinstance(part := getattr(self, name), str)},
         }
 

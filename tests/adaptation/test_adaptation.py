@@ -14,6 +14,7 @@ from tempo_agents.cli import main
 from tempo_agents.experiments import online
 from tempo_agents.experiments.arms import describe_arm
 from tempo_agents.experiments.online import learn_online
+from tempo_agents.metric.buffer import thinned
 from tempo_agents.world_models import FullConfig, FullWorldModel
 from tempo_agents.world_models.protocol import FrozenModel, tensors_hash, weights_hash
 from tempo_envs import Blur
@@ -108,6 +109,20 @@ def test_blur_which_no_correction_mends_goes_straight_to_tuning(agent, dataset, 
     monkeypatch.setattr(adapter, "NEEDED_GAIN", 100)
     blur = Blur(gym.make("tempo/TwoRoom-v0"), severity)
     assert tuned_on(agent, experiences(dataset, blurred)).changes(agent.world_model) == ["tuning"]
+
+
+@pytest.mark.parametrize(
+    ("change", "kept"),
+    [(lambda frames: frames.roll(3, -2), ["registration"]), (lambda frames: frames.flip(-1), [])],
+    ids=["slid", "recoloured"],
+)
+def test_an_agent_with_few_latents_corrects_frames_and_never_tunes(agent, dataset, brief, change, kept):
+    few = TempoAgent(replace(agent.parts, expert=thinned(agent.parts.expert, 30)), agent.settings, CPU)
+    learner = few.with_settings(adapt=True).decider.stages.encoder
+    for episode in experiences(dataset, change):
+        learner.learn(episode)
+    assert learner.adapter.seen >= 2 * adapter.TUNE_EVERY
+    assert (learner.tuned.changes(agent.world_model) if learner.tuned else []) == kept
 
 
 def test_a_collapsed_encoder_explains_nothing(agent, dataset):
