@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tempo_agents import Controller, InputError, TempoAgent
+from tempo_agents import Controller, InputError, TempoAgent, evaluate
 from tempo_agents.planning.retrying import BACKING, ONWARD, TAKEN_BACK
 
 from helpers import starts
@@ -80,3 +80,11 @@ def test_actions_that_may_be_absolute_are_never_negated(drifting, hold):
         TempoAgent(replace(drifting.parts, hold=hold), drifting.settings, drifting.device)
     with Controller(drifting, hold=hold or [0.1, 0]) as controller:
         assert not controller._decider.settings.retry
+
+
+@pytest.mark.slow
+def test_with_two_cubes_retrying_saves_episodes():
+    best = TempoAgent.from_pretrained("best/ogbenchcubedouble")
+    arms = {"retries": best, "goes on": best.with_settings(retry=False)}
+    rows = evaluate(arms, "ogbenchcubedouble", windows=15, split="train", **best.env_kwargs).rows()
+    assert rows[2]["success"] >= max(20, rows[3]["success"] + 10)

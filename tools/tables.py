@@ -327,15 +327,7 @@ def table(model: str, conditions: list[str]) -> str:
     }
     if model in special:
         return special[model](conditions)
-    if model in (
-        "controls",
-        "controls-proposed",
-        "whole-controls",
-        "people",
-        "full-size",
-        "stand-ins",
-        "lewm-idm",
-    ):
+    if model not in ("lewm", "pldm", "patch"):
         return arms_table(model)
     cells = arms_by_condition(model)
     paper = paper_figures(model)

@@ -32,9 +32,7 @@ class Retrying:
 
     def __init__(self, model: FrozenModel, actions: ActionStats, radius: float) -> None:
         self._model, self._limit, self._steps = model, SURPRISE * radius, model.model.action_block
-        self._low, self._high = (
-            torch.tensor(one, device=model.device) for one in (actions.low, actions.high)
-        )
+        self._low, self._high = torch.tensor([actions.low, actions.high], device=model.device).float()
         axes = len(actions.low)
         self.start = Trail(*(self._low.new_zeros(shape) for shape in ((TAKEN_BACK, axes), axes, 1, 1, 2)))
 

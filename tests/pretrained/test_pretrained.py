@@ -143,10 +143,10 @@ def test_a_benchmarks_agent_does_whole_tasks(task, measure, lead):
 
 
 @pytest.mark.parametrize("task", [name.split("/")[1] for name in BEST if not RECIPES[name].ships_as])
-def test_an_agent_of_our_recipe_is_small_and_says_if_it_is_at_its_floor(task, caplog):
+def test_an_agent_of_our_recipe_is_small_and_beats_its_floor(task, caplog):
     assert sum(path.stat().st_size for path in (WEIGHTS / "best" / task).iterdir()) <= 3_000_000
     TempoAgent.from_pretrained(f"best/{task}")
-    assert ("does not beat its floor" in caplog.text) == (task == "ogbenchcubedouble")
+    assert "does not beat its floor" not in caplog.text
 
 
 def test_every_task_that_has_agents_has_a_best_one_and_a_weaker_agent_points_to_it(caplog):
