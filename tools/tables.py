@@ -200,6 +200,16 @@ def arms_table(folder: str) -> str:
     return markdown(["condition", "windows", *(name.removesuffix(" (ours)") for name in names)], lines)
 
 
+def recipe_table(_: list[str]) -> str:
+    """Its arm is named for the settings that `make` chose."""
+    lines = []
+    for one, arms in whole_conditions("recipe"):
+        (made,) = (row for arm, row in arms.items() if "as saved" in arm)
+        ours = (estimate(row, "success") for row in (made, arms[BEST]))
+        lines.append([one, made["windows"], rate(arms["random"]), *ours])
+    return markdown(["condition", "windows", "random", "our recipe", "`best/`"], lines)
+
+
 def quasimetric_table(_: list[str]) -> str:
     rows = [row for path in (DOCS / "results/quasimetric").glob("*.csv") for row in read_rows(path)]
     lines = [
@@ -318,6 +328,7 @@ def table(model: str, conditions: list[str]) -> str:
         "front": front_table,
         "searches": searches_table,
         "best": best_table,
+        "recipe": recipe_table,
         "staying": staying_table,
         "whole-tasks": whole_tasks_table,
         "quasimetric": quasimetric_table,
