@@ -146,7 +146,7 @@ def test_a_clip_pairs_each_frame_with_the_block_that_leaves_it_and_starts_held_s
 def test_a_full_size_model_has_its_encoder_tuned_and_not_its_predictor(dataset, brief):
     sizes = {"encoder_depth": 1, "depth": 1, "heads": 2, "mlp_width": 8, "projector_width": 8}
     model = FullWorldModel(FullConfig(2, image_size=32, patch_size=16, **sizes))
-    learner = Adapter(FrozenModel(model, CPU), torch.zeros(4, 192), seed=0)
+    learner = Adapter(FrozenModel(model, CPU), torch.zeros(adapter.FEWEST_KNOWN, 192), seed=0)
     for episode in list(experiences(dataset))[:6]:
         learner.add(episode)
     saved = learner.tune(None).tensors(model)
