@@ -101,7 +101,8 @@ def test_one_command_takes_an_env_to_an_agent_and_resumes(in_tmp, monkeypatch, c
     )
     agent = TempoAgent.from_pretrained("mine")
     assert agent.parts.prior and agent.parts.decoder and agent.world_model.config.choices == 5
-    assert [row["arm"] for row in Results.load("mine/result").rows()][2:] == list(ARMS)
+    arms = [name for name in ARMS if "retrying" not in name]  # a discrete choice cannot be taken back
+    assert [row["arm"] for row in Results.load("mine/result").rows()][2:] == arms
     assert "What was chosen" in (in_tmp / "mine/report.html").read_text()
     assert main(command) == 2 and "exists" in capsys.readouterr().err
 
