@@ -147,8 +147,9 @@ def test_with_the_same_noise_it_gives_the_agents_actions(sensing, actions, setti
             obs = observation(rng, sensing)
             with Drawn() as drawn:
                 theirs.append(agent.act(seen(obs), given))
-            # In a retreat the agent draws only subgoals.
-            noise = np.resize(np.float32(drawn.noise or rng.standard_normal(about["noise"])), about["noise"])
+            noise = np.float32(drawn.noise or rng.standard_normal(about["noise"]))
+            if agent.settings.retry:  # in a retreat it draws only subgoals
+                noise = np.resize(noise, about["noise"])
             sensors = {name: obs[name] for name in (*about["cameras"], *about["vectors"])}
             action, memory = session.run(None, {**sensors, "goal": goal, "memory": memory, "noise": noise})
             ours.append(action)
