@@ -60,13 +60,10 @@ class Controller:
             )
         if isinstance(hold, str):
             require_choice("hold", hold, HOLDS)
-        # Staying knows only the named ways to hold, and only actions that 0 holds can be taken back.
-        named = isinstance(hold, str)
-        twin = agent.with_settings(
-            stay=agent.settings.stay and named, retry=agent.settings.retry and named and hold == "zero"
-        )
+        twin = agent.with_settings()
         parts = replace(twin.parts, hold=hold if isinstance(hold, str) else None)
-        self._decider = decider = type(agent)(parts, twin.settings, twin.device, twin.name).decider
+        settings = parts.allowing(twin.settings)
+        self._decider = decider = type(agent)(parts, settings, twin.device, twin.name).decider
         self._hold = hold if isinstance(hold, str) else self._action(hold, "hold")
         by_zero = hold == "zero" if isinstance(hold, str) else not np.any(self._hold)
         self._zero_is_still = by_zero or agent.parts.sensors.position is not None  # in a plan

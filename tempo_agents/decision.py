@@ -127,8 +127,8 @@ class Decider:
         """Aim and plan. Gives each episode's `(steps, A)` actions to execute before it decides again."""
         actions = {episode: self.aim(episode) for episode in episodes}
         for episode in episodes:
-            if self.retrying and (trail := episode.trail) and trail.backing:
-                actions[episode] = self.retrying.way_back(trail).cpu().numpy().copy()
+            if self.retrying and episode.retreat:
+                actions[episode] = self.retrying.way_back(episode.retreat).cpu().numpy().copy()
         for episode in (arrived := list(filter(self.stays, episodes))):
             episode.target, _ = self.nearest_example(episode.context[-1], episode.goal_latents)
         actions.update(zip(arrived, self.planner.plan(self.staying, path_cost, arrived), strict=True))
@@ -138,7 +138,7 @@ class Decider:
 
     def breaks_off(self, episode: EpisodeMemory) -> bool:
         """Whether any plan under way should give way to staying, or to a retreat."""
-        return self.stays(episode) or bool(episode.trail and episode.trail.backing)
+        return self.stays(episode) or bool(episode.retreat)
 
     def stays(self, episode: EpisodeMemory) -> bool:
         """Whether it is all but at the end of its goal."""

@@ -9,6 +9,7 @@ import numpy as np
 from tempo_agents.adaptation import TunedEncoder
 from tempo_agents.metric import MetricSettings, Track
 from tempo_agents.planning.episode import Steps
+from tempo_agents.planning.settings import Settings
 from tempo_agents.prior.flow import FlowPrior
 from tempo_agents.prior.training import Prior
 from tempo_agents.subgoals.guides import Guide
@@ -88,6 +89,11 @@ class Parts:
     def can_take_back(self) -> bool:
         """Whether its actions are known to be velocities or offsets, which their negatives undo."""
         return self.hold == "zero" and not self.actions.discrete
+
+    def allowing(self, settings: Settings) -> Settings:
+        """Without staying unless it has a named way to hold, or retrying unless it can take moves back."""
+        stay, retry = settings.stay and self.hold is not None, settings.retry and self.can_take_back
+        return settings.changed(stay=stay, retry=retry)
 
     @property
     def fence(self) -> tuple[np.ndarray, np.ndarray] | None:

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections import deque
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -65,14 +66,15 @@ class Adapter:
     def tune(self, present: TunedEncoder | None) -> TunedEncoder | None:
         """A new correction, a new copy or both, or None where the original serves about as well."""
         model, correction = self._model.model, self._best_correction()
+        encoder_of = partial(TunedEncoder, reads_goals=not self._goals_look_clean(), correction=correction)
+        corrected = encoder_of(model) if correction else None
         if correction and not present:
             logger.info("Frames are now corrected by %s.", " and ".join(correction.names))
-            corrected = TunedEncoder(model, not self._goals_look_clean(), correction)
             self.episodes.clear()  # it was lost in these, and a copy that explains them reads others worse
             return corrected
         if len(self._known) < FEWEST_KNOWN:
             logger.info("The agent keeps too few latents to tune its encoder by, so it only corrects frames.")
-            return TunedEncoder(model, not self._goals_look_clean(), correction) if correction else None
+            return corrected
         train, held_back = (self._clips(held, correction) for held in (False, True))
         if len(train) < BATCH or not len(held_back):
             logger.warning("The episodes are too short to adapt on, so the encoder stays as it is.")
@@ -86,9 +88,7 @@ class Adapter:
         logger.info(
             "Held-back error: %.3f, and %.3f with the tuned encoder, which is %s.", before, after, verdict
         )
-        if not (helps or correction):
-            return None
-        return TunedEncoder(tuned if helps else model, not self._goals_look_clean(), correction)
+        return encoder_of(tuned) if helps else corrected
 
     def _clips(self, held_back: bool, correction: Correction | None) -> Clips:
         numbered = enumerate(self.episodes, self.seen - len(self.episodes))

@@ -118,7 +118,7 @@ def exported(decider: Decider) -> onnx.ModelProto:
     if taken := shapes.keys() & OWN_NAMES:
         raise InputError(f"The file keeps the name {min(taken)} for itself. Rename that sensor's column.")
 
-    state, goals = torch.zeros(sum(plan.sizes)), torch.zeros(5, latent)
+    state, goals = torch.zeros(plan.size), torch.zeros(5, latent)
     with GivenNoise(None) as counted:
         plan.planned(state, goals)
     before, seen = {"_state": state, "_goals": goals, **sensors}, {"_seen": state, "_goals": goals}

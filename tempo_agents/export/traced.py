@@ -1,7 +1,7 @@
 """An agent's own stages as functions of tensors alone, which is what torch can trace."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -58,8 +58,14 @@ class State(NamedTuple):
     warm: Tensor
     trail: Tensor  # flat, and empty without `retry`
 
-    def flat(self) -> Tensor:
-        return torch.cat([one.flatten() for one in self])
+
+def flat(tensors: Iterable[Tensor]) -> Tensor:
+    return torch.cat([one.flatten() for one in tensors])
+
+
+def shaped(values: Tensor, shapes: Sequence[Sequence[int]]) -> Iterable[Tensor]:
+    """The tensors that `flat` made those values of."""
+    return map(torch.reshape, values.split(list(map(math.prod, shapes))), shapes)
 
 
 class Branch(nn.Module):
@@ -79,10 +85,10 @@ class Branch(nn.Module):
             *((context, latent), (context, width), (latent,), (horizon, width)),
             (sum(map(math.prod, self._trail)),),
         )
-        self.sizes = list(map(math.prod, self._shapes))
+        self.size = sum(map(math.prod, self._shapes))
 
     def read(self, state: Tensor) -> State:
-        return State(*map(torch.reshape, state.split(self.sizes), self._shapes))
+        return State(*shaped(state, self._shapes))
 
     def problem(self, cost: Cost, state: State, target: Tensor) -> Problem:
         episode: Any = SimpleNamespace(
@@ -116,22 +122,20 @@ class Observe(Branch):
         )
         stays, run_out = torch.zeros_like(begun), old.left == 0
         if retrying := decider.retrying:
-            pieces = old.trail.split(list(map(math.prod, self._trail)))
-            trail = Trail(*map(torch.reshape, pieces, self._trail))
-            trail = retrying.after(trail, old.context, new.blocks, seen[0])
+            trail = retrying.after(Trail(*shaped(old.trail, self._trail)), old.context, new.blocks, seen[0])
             backs = trail.backing > 0
             new = new._replace(
                 plan=retrying.way_back(trail).flatten().where(backs, new.plan),
                 left=new.left * ~backs,
                 before=seen[0].where(backs, new.before),
-                trail=torch.cat([one.flatten() for one in trail]) * begun,
+                trail=flat(trail) * begun,
             )
             run_out = run_out & ~backs
         if decider.settings.stay:
             stays = decider.nearest_example(seen[0], goals)[1] & (
                 begun if decider.staying.repeats else ~stays
             )
-        return new.flat(), stays, run_out
+        return flat(new), stays, run_out
 
 
 class Stay(Branch):
@@ -139,7 +143,7 @@ class Stay(Branch):
         old = self.read(state)
         target, _ = self.decider.nearest_example(here := old.context[-1], goals)
         plan = self.decider.staying(self.problem(path_cost, old, target))[0].expand_as(old.plan)
-        return old._replace(plan=plan, left=torch.zeros(1), before=here).flat()
+        return flat(old._replace(plan=plan, left=torch.zeros(1), before=here))
 
 
 class Plan(Branch):
@@ -158,4 +162,4 @@ class Plan(Branch):
         problem = self.problem(decider.cost, old, target)
         plan = problem.feasible(decider.stages.search(problem))[0, : decider.execute]
         left, warm = torch.tensor([decider.execute - 1.0]), problem.memory[0]["warm start"]
-        return old._replace(plan=plan, left=left, before=here, warm=warm).flat()
+        return flat(old._replace(plan=plan, left=left, before=here, warm=warm))

@@ -244,9 +244,7 @@ class Making:
         agent = self._told(TempoAgent(parts, settings.changed(stay=False, retry=False), on))
         # Offsets of 0 follow the measured position, under which a loaded arm could sink.
         wanted = settings.stay if self.name or start else not parts.sensors.position
-        agent.settings = settings.changed(
-            stay=wanted and agent.parts.hold is not None, retry=settings.retry and agent.parts.can_take_back
-        )
+        agent.settings = agent.parts.allowing(settings.changed(stay=wanted))
         if agent.goal is None and recipe.task and resolve(recipe.task).task.one_goal:
             agent.goal = finished_states(data)
         return (

@@ -54,6 +54,11 @@ class EpisodeMemory:
         """The frames of the step of its goal that it has come to."""
         return self.goal[self.passed]
 
+    @property
+    def retreat(self) -> Trail | None:
+        """Its trail, while it takes moves back."""
+        return self.trail if self.trail and self.trail.backing else None
+
     def set_goal(self, latents: Tensor, subgoals: Any, block: int) -> None:
         """Turn to the present examples. Any old plan ends with this block, where the next frame is read."""
         self.goal_latents, self.goal_latent, self.target = latents, latents[0], latents[0]
