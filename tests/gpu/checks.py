@@ -1,4 +1,4 @@
-"""Training, fitting and acting on the pretend device. test_gpu_paths.py runs these in a new process."""
+"""Training, fitting and acting on CUDA, or else a pretend device. test_gpu_paths.py gives them a process."""
 
 import numpy as np
 import pytest
@@ -20,15 +20,24 @@ from tempo_agents.world_models.training.full import train_full_size
 
 import train_small
 from helpers import interrupt_call, starts
-from pretend_gpu import DEVICE, NAME, Elsewhere, Factories
+
+if REAL := torch.cuda.is_available():
+    NAME, DEVICE = "cuda", torch.device("cuda", 0)
+    torch.backends.cudnn.allow_tf32 = False  # its convolutions keep 3 digits, and we compare with the CPU
+else:
+    from pretend_gpu import DEVICE, NAME, Factories
 
 TINY = {"samples": 8, "iterations": 2, "elites": 2, "horizon": 2, "execute": 1}
 PRIOR = {"prior": True, "rollouts": 8, "refinements": 1}
 MIX = "mixes tensors on pretend:0 and on the CPU"
+of_the_pretence = pytest.mark.skipif(REAL, reason="it checks the pretend device")
 
 
 @pytest.fixture(autouse=True)
 def pretend(monkeypatch):
+    if REAL:
+        yield
+        return
     monkeypatch.setattr(devices, "_available", lambda: ["cpu", NAME])
     for sizes in (protocol.ENVS_AT_ONCE, LargeModel.envs_at_once):
         monkeypatch.setitem(sizes, NAME, 3)  # which pads our batches of 2
@@ -49,10 +58,11 @@ def assert_plans_as_on_the_cpu(folder, views, **settings):
     ours, usual = (
         TempoAgent.from_pretrained(folder, device=one, **TINY, **settings) for one in (NAME, "cpu")
     )
-    assert isinstance(ours.encode(views[0]), Elsewhere)
+    assert ours.encode(views[0]).device == DEVICE
     np.testing.assert_allclose(ours.plan(*views), usual.plan(*views), atol=1e-3)
 
 
+@of_the_pretence
 def test_the_device_follows_cudas_rules():
     there, here = torch.tensor([1.0, 2.0], device=DEVICE), torch.ones(2)
     assert (there * torch.tensor(2))[torch.tensor([1, 0])].tolist() == [4, 2]
@@ -65,6 +75,7 @@ def test_the_device_follows_cudas_rules():
         np.asarray(there)
 
 
+@of_the_pretence
 def test_planted_mistakes_pass_on_the_cpu_and_fail_here(views, monkeypatch):
     draw = cem.draw_noise
     mistakes = [
@@ -102,7 +113,7 @@ def test_train_with_a_resume(recipe, dataset, tmp_path, monkeypatch):
         train_world_model(dataset, tmp_path / "ours", recipe, device=NAME)
     ours = train_world_model(dataset, tmp_path / "ours", recipe, device=NAME)
     usual = train_world_model(dataset, tmp_path / "usual", recipe, device="cpu")
-    assert all(isinstance(one, Elsewhere) for one in ours.state_dict().values())
+    assert all(one.device == DEVICE for one in ours.state_dict().values())
     torch.testing.assert_close(
         ours.state_dict(), usual.state_dict(), check_device=False, atol=1e-4, rtol=1e-3
     )
@@ -181,4 +192,4 @@ def test_a_model_that_an_agent_holds_stays_on_its_device(dataset, views):
     agent = shipped("cpu")
     before = agent.plan(*views)
     twin = TempoAgent.fit(agent.world_model, list(dataset.read(range(3))), steps=1, device=NAME)
-    assert isinstance(twin.encode(views[0]), Elsewhere) and np.array_equal(agent.plan(*views), before)
+    assert twin.encode(views[0]).device == DEVICE and np.array_equal(agent.plan(*views), before)
