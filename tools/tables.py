@@ -105,12 +105,11 @@ def routes_table(_: list[str]) -> str:
 
 
 def seeds_table(_: list[str]) -> str:
-    """Seed 0 is the shipped agent."""
-    best, found = arms_by_condition("best"), dict[str, list[Row]]()
-    for path in sorted((DOCS / "results/seeds").glob("*.csv")):
+    found, results = dict[str, list[Row]](), DOCS / "results"
+    for path in (results / "whole-tasks/demos-gympusht.csv", *sorted(results.glob("seeds/*.csv"))):
         for row in read_rows(path):
             if "(ours)" in row["arm"] and not SUBSET.search(row["condition"]):
-                found.setdefault(row["condition"], [best[row["condition"]][BEST]]).append(row)
+                found.setdefault(row["condition"], []).append(row)
     lines = []
     for one in sorted(found, key=reading_order):
         (windows,) = {row["windows"] for row in found[one]}  # seeds compare only on the same windows

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium.spaces import Box, Discrete
 
 from tempo_agents.making.episodes import Encoded, Simulated, encode_some, episodes_of
@@ -18,7 +19,7 @@ from tempo_agents.metric import MetricSettings
 from tempo_agents.metric.offline import fit_metric
 from tempo_agents.metric.registry import PAPERS, Choice, require_metric
 from tempo_agents.parts import Parts, Sensing
-from tempo_agents.prior.flow import FlowPrior
+from tempo_agents.prior.flow import FlowPrior, Landing
 from tempo_agents.prior.hindsight import Hindsight
 from tempo_agents.prior.training import Prior, fit_prior
 from tempo_agents.progress import load_progress, save_progress
@@ -116,7 +117,9 @@ def fit_parts(
         if isinstance(earlier.prior, FlowPrior) or (
             not earlier.prior and (model.core or schedule.subgoal_steps)
         ):
-            fit = partial(FlowPrior.fit, sharp=schedule.sharp_prior)
+            still = torch.tensor(-np.divide(actions.mean, actions.std)).float().repeat(block)
+            landing = Landing(schedule.landing_share, still) if parts.can_take_back else None
+            fit = partial(FlowPrior.fit, sharp=schedule.sharp_prior, landing=landing)
             prior = _once(work, FlowPrior, partial(fit, recorded, core, steps, seed, on, earlier.prior))
         else:
             prior = _once(work, Prior, partial(fit_prior, recorded, steps, seed, on, earlier.prior))

@@ -193,16 +193,16 @@ def _ours(task: str, data: Collection | None, steps: int, head_steps: int, **tra
     return replace(made, schedule=schedule, settings=settings, kept_latents=100, clearly_better=True)
 
 
-def _ranking(made: AgentRecipe) -> AgentRecipe:
-    """Where ranked plans to the goal itself do best on train windows. A decoder gets the proposer's room."""
+def _direct(made: AgentRecipe, **search: Any) -> AgentRecipe:
+    """Where plans to the goal itself do best on train windows. A decoder gets the proposer's room."""
     schedule = replace(made.schedule, subgoal_steps=0, decoder_steps=Schedule.offline_steps)
-    settings = {**made.settings, **RANKED, "subgoals": "goal"}
+    settings = {**made.settings, **search, "subgoals": "goal"}
     return replace(made, schedule=schedule, settings=settings, kept_latents=1500)
 
 
-def _unsharpened(made: AgentRecipe) -> AgentRecipe:
-    """For the agents that have not been made with the sharp prior. The setting can go once all have been."""
-    return replace(made, schedule=replace(made.schedule, sharp_prior=False))
+def _passing(made: AgentRecipe, sharp: bool = False) -> AgentRecipe:
+    """For the agents whose priors have not learned to land, most of which are not sharp either."""
+    return replace(made, schedule=replace(made.schedule, sharp_prior=sharp, landing_share=0.0))
 
 
 def _benchmark(task: str, episodes: int, steps: int, head_steps: int) -> AgentRecipe:
@@ -212,9 +212,9 @@ def _benchmark(task: str, episodes: int, steps: int, head_steps: int) -> AgentRe
 
 _TABLE = Collection(8000, 48, detour_share=0.3)
 _VARIED = replace(_TABLE, varied_share=0.7)
-_DEMOS = _ours("GymPushT", None, 4000, 12_000)
-# What best/gympusht practised from. It has not been made again with those three settings on.
-_UNPRACTISED = _unsharpened(_ours("GymPushT", None, 4000, 12_000, auxiliary_weight=0.0, muon=False))
+_DEMOS = _passing(_ours("GymPushT", None, 4000, 12_000), sharp=True)
+# What best/gympusht practised from. It has not been made again with those settings on.
+_UNPRACTISED = _passing(_ours("GymPushT", None, 4000, 12_000, auxiliary_weight=0.0, muon=False))
 _ROUTE = {"subgoals": "route", "search": "icem"}
 # No graph covers every layout, so one plan must reach through the door.
 _LONG_PLANS = {"search": "icem", "horizon": 10, "execute": 10, "samples": 1000, "clamp": True}
@@ -222,22 +222,20 @@ _LONG_PLANS = {"search": "icem", "horizon": 10, "execute": 10, "samples": 1000, 
 RECIPES = {
     **_MADE,
     "best/tworoom": _best("lewm/tworoom", _ROUTE, Distillation(), (2000, 0.0)),
-    "best/pusht": _ranking(_unsharpened(_ours("PushT", _VARIED, 9000, 20_000))),
-    "best/pushobj": _ranking(_unsharpened(_ours("PushObj", _TABLE, 9000, 20_000))),
+    "best/pusht": _direct(_passing(_ours("PushT", _VARIED, 9000, 20_000)), **RANKED),
+    "best/pushobj": _direct(_passing(_ours("PushObj", _TABLE, 9000, 20_000)), **RANKED),
     "best/wall": _best("lewm/wall", _ROUTE, Distillation(), (2000, 0.0), False),
     "best/wallrandom": _best("lewm-idm/wallrandom", _LONG_PLANS),
     "best/reacher": _best("lewm/reacher", {"search": "icem"}, Distillation(), None, False),
     "best/pointmazemedium": _best("lewm/pointmazemedium", _ROUTE, Distillation(), (300, 0.3)),
     # Its ball is 2 px on a floor of every hue.
     "best/pointmazelarge": _best("lewm/pointmazelarge", _ROUTE, Distillation(steps=10_000, hue=0.08)),
-    "best/antumaze": _unsharpened(_ours("AntUMaze", _light(1500, 0.3), 6000, 12_000)),
-    # By the one recipe, it meets fewer near goals and stays at fewer. Refining finds plans that bring
-    # the arm to its place in the goal, and leave the cube behind.
-    "best/cube": _best("lewm-idm/cube", {"search": "guided", "refinements": 0}),
-    "best/scene": _ours("Scene", _light(1200, 0.2), 8000, 16_000),
-    "best/ogbenchcubesingle": _unsharpened(_benchmark("OGBenchCubeSingle", 200, 6000, 14_000)),
-    "best/ogbenchcubedouble": _benchmark("OGBenchCubeDouble", 400, 11_000, 20_000),
-    "best/ogbenchscene": _unsharpened(_benchmark("OGBenchScene", 300, 10_000, 20_000)),
+    "best/antumaze": _passing(_ours("AntUMaze", _light(1500, 0.3), 6000, 12_000)),
+    "best/cube": _direct(_ours("Cube", _light(800, 0.2), 6000, 12_000)),
+    "best/scene": _passing(_ours("Scene", _light(1200, 0.2), 8000, 16_000), sharp=True),
+    "best/ogbenchcubesingle": _passing(_benchmark("OGBenchCubeSingle", 200, 6000, 14_000)),
+    "best/ogbenchcubedouble": _passing(_benchmark("OGBenchCubeDouble", 400, 11_000, 20_000), sharp=True),
+    "best/ogbenchscene": _passing(_benchmark("OGBenchScene", 300, 10_000, 20_000)),
     "demos/gympusht": replace(_DEMOS, settings={**_DEMOS.settings, **CHUNKED, "stay": False}),
     # It goes straight to its one goal, and with a proposer too it would be too large to ship.
     "best/gympusht": replace(

@@ -18,6 +18,7 @@ TARGET_NOISE, LATENT_NOISE = 0.3, 0.03
 FRESH_SHARE = 0.5  # of the examples have no history, or the prior would just go on with its last move
 ALONE, RANKED = 0.5, 1.0  # the spread of the noise that plans are drawn from
 SUBGOAL_SHARE, BLOCK_WEIGHTS = 0.4, (2.4, 0.4, 0.2)  # for a sharp prior
+LANDING_NOISE = 0.15  # of a target's usual noise
 OWN_SHARE = 0.85  # of the examples aim at the agent's own goal, where it learns that
 
 
@@ -26,6 +27,16 @@ class Progress(NamedTuple):
 
     examples: Tensor
     distances: np.ndarray
+
+
+class Landing(NamedTuple):
+    """Examples in which the goal lies part of a block away, and the robot goes only so far and stops.
+
+    Recordings pass through their goals at speed, so without these a prior overshoots.
+    """
+
+    share: float
+    still: Tensor  # the standardised block of no move
 
 
 class FlowPrior(Sized):
@@ -65,12 +76,14 @@ class FlowPrior(Sized):
         start: Self | None = None,
         progress: Progress | None = None,
         sharp: bool = True,
+        landing: Landing | None = None,
     ) -> Self:
         """A new one, or a copy of `start`. With `progress`, it learns the better half of the moves."""
         sizes = recorded.latents.shape[1], core, recorded.blocks.shape[1], sharp
         prior = recorded.network(start, seed, cls, *sizes)
         latents, blocks = prior.read(recorded.latents).to(device), recorded.blocks.to(device)
         examples = prior.read(progress.examples).to(device) if progress else latents
+        landed, still = (int(landing.share * BATCH), landing.still.to(device)) if landing else (0, blocks[0])
 
         def loss(rng: np.random.Generator) -> Tensor:
             rows, left, has_past = drawn = recorded.starts(BATCH * (2 if progress else 1), rng)
@@ -90,11 +103,16 @@ class FlowPrior(Sized):
                 own = torch.from_numpy(rng.random((BATCH, 1)) < OWN_SHARE).to(device)
                 target = torch.where(own, examples[rng.integers(len(examples), size=BATCH)], target)
                 roughness = roughness * ~own
+            # A few of these are whole blocks, and a few are at the goal already.
+            part = latents.new_tensor(rng.uniform(-0.05, 1.05, (landed, 1)).clip(0, 1))
+            target[:landed] = latents[rows[:landed]].lerp(latents[rows[:landed] + 1], part)
+            roughness[:landed] *= LANDING_NOISE
             shift = LATENT_NOISE * normal_like(target, rng)
             target[:, :core] += (roughness * normal_like(target, rng))[:, :core]
             last = blocks[rows] * latents.new_tensor(seen[:, None])
             condition = prior._condition(latents[rows] + shift, latents[rows - seen] + shift, last, target)
             plans = blocks[rows[:, None] + np.minimum(left[:, None], np.arange(1, PLAN_BLOCKS + 1))]
+            plans[:landed, 0], plans[:landed, 1:] = still.lerp(plans[:landed, 0], part), still
             errors = prior.flow.errors(condition, plans.flatten(1), rng, prior.sharp).view_as(plans)
             return (errors * errors.new_tensor(BLOCK_WEIGHTS)[:, None] if prior.sharp else errors).mean()
 

@@ -16,7 +16,7 @@ from tempo_agents.metric.buffer import thinned
 from tempo_agents.metric.own_goal import OwnGoal
 from tempo_agents.metric.protocol import distance
 from tempo_agents.planning import TempoCost
-from tempo_agents.prior.flow import FlowPrior
+from tempo_agents.prior.flow import FlowPrior, Landing
 from tempo_agents.prior.hindsight import Hindsight
 from tempo_agents.subgoals.proposed import ProposedSubgoals, Proposer
 from tempo_agents.world_models import CompactConfig
@@ -72,9 +72,9 @@ def test_each_goal_of_a_batch_gets_its_own_kind_of_distance():
     assert distance(metric, here, goals[[0, 0]]).equal(own.expand(-1, 2))
 
 
-def walks():
-    """On a line, a tenth a block either way, by an action of that sign."""
-    ways = [(line(-2 * sign, 2 * sign, 41), torch.full((40, 1), float(sign))) for sign in (1, -1)]
+def walks(blocks=40):
+    """On a line, from -2 to 2 and back, by an action of the move's sign."""
+    ways = [(line(-2 * sign, 2 * sign, blocks + 1), torch.full((blocks, 1), 1.0 * sign)) for sign in (1, -1)]
     return Hindsight.of(ways)
 
 
@@ -84,6 +84,31 @@ def test_the_prior_heads_for_its_target_and_does_not_average_the_ways(sharp):
     noise = torch.randn(2, 20, 3, generator=torch.Generator().manual_seed(0))
     plans = prior(here, here, torch.zeros(2, 1), torch.tensor([[1.0], [-1.0]]), noise)
     assert plans.median(1).values.flatten().tolist() == pytest.approx([1] * 3 + [-1] * 3, abs=0.2)
+
+
+def test_a_prior_that_lands_goes_only_as_far_as_a_near_goal_and_then_holds_still():
+    here, goals = torch.zeros(4, 1), torch.tensor([[0.15], [-0.35], [0.0], [2.0]])
+    recorded = walks(8)  # a block of 0.5 stands well out of the noise on targets
+    landing, passing = (
+        FlowPrior.fit(recorded, 1, 1500, 0, CPU, landing=one)(here, here, here, goals, torch.zeros(4, 1, 3))
+        for one in (Landing(0.15, torch.zeros(1)), None)
+    )
+    assert landing.flatten().tolist() == pytest.approx([0.3, 0, 0, -0.7, 0, 0, 0, 0, 0, 1, 1, 1], abs=0.2)
+    assert passing[:2].abs().min() > 0.7
+
+
+@pytest.mark.parametrize("task", ["TwoRoom", None])
+def test_a_prior_lands_only_where_0_is_known_to_be_no_move(task, dataset, tmp_path, monkeypatch):
+    write_episodes(tmp_path / "data.h5", dataset.read(range(10)), {"task": task} if task else {})
+    data, given, fit = open_dataset(tmp_path / "data.h5"), [], FlowPrior.fit
+    monkeypatch.setattr(FlowPrior, "fit", lambda *on, **how: given.append(how["landing"]) or fit(*on, **how))
+    model = train_world_model(data, tmp_path / "model", Recipe("actions", 1, 4, encoder="deep"))
+    actions = TempoAgent.fit(model, data, steps=1, metric="bootstrapped", prior=True).parts.actions
+    if task:
+        still = given[0].still.view(5, 2).numpy() * actions.std + actions.mean
+        np.testing.assert_allclose(still, 0, atol=1e-6)
+    else:
+        assert given == [None]
 
 
 def test_a_sharp_prior_finds_its_way_by_keypoints_that_the_core_lacks():

@@ -152,7 +152,7 @@ def test_an_agent_of_our_recipe_is_small_and_beats_its_floor(task, caplog):
 def test_every_task_that_has_agents_has_a_best_one_and_a_weaker_agent_points_to_it(caplog):
     assert {name.split("/")[1] for name in OF_OUR_TASKS} == {name.split("/")[1] for name in NAMES}
     best = TempoAgent.from_pretrained("best/cube")
-    assert best.settings.prior and best.provenance["train"]["objective"] == "lewm-idm"
+    assert best.settings.prior and best.provenance["train"]["objective"] == "actions"
     assert not TempoAgent.from_pretrained("best/cube", prior=False).settings.prior
     assert "succeeds more often" not in caplog.text
     assert not TempoAgent.from_pretrained("lewm/cube").settings.prior
@@ -269,6 +269,8 @@ def test_a_shipped_agent_was_made_as_its_recipe_says(name):
     steps = [history.get(part, {}).get("steps", 0) for part in ("prior", "subgoals", "decoder")]
     assert steps == [schedule.prior_steps, schedule.subgoal_steps, schedule.decoder_steps]
     assert getattr(agent.parts.prior, "sharp", True) == schedule.sharp_prior
+    if recipe.metric == "bootstrapped":
+        assert history["fit"].get("landing_share", 0) == schedule.landing_share
     assert (history["task"], name_of(agent.metric)) == (recipe.task, recipe.metric)
     assert sum(one["episodes"] for one in history.get("practice", ())) == recipe.practice
     assert agent.settings == Settings(**recipe.settings)
