@@ -222,7 +222,7 @@ _LONG_PLANS = {"search": "icem", "horizon": 10, "execute": 10, "samples": 1000, 
 RECIPES = {
     **_MADE,
     "best/tworoom": _best("lewm/tworoom", _ROUTE, Distillation(), (2000, 0.0)),
-    "best/pusht": _direct(_passing(_ours("PushT", _VARIED, 9000, 20_000)), **RANKED),
+    "best/pusht": _direct(_ours("PushT", _VARIED, 9000, 20_000), **RANKED),
     "best/pushobj": _direct(_passing(_ours("PushObj", _TABLE, 9000, 20_000)), **RANKED),
     "best/wall": _best("lewm/wall", _ROUTE, Distillation(), (2000, 0.0), False),
     "best/wallrandom": _best("lewm-idm/wallrandom", _LONG_PLANS),
