@@ -19,7 +19,8 @@ from tempo_agents.metric import MetricSettings
 from tempo_agents.metric.offline import fit_metric
 from tempo_agents.metric.registry import PAPERS, Choice, require_metric
 from tempo_agents.parts import Parts, Sensing
-from tempo_agents.prior.flow import FlowPrior, Landing
+from tempo_agents.prior.flow import FlowPrior
+from tempo_agents.prior.flow_examples import Landing
 from tempo_agents.prior.hindsight import Hindsight
 from tempo_agents.prior.training import Prior, fit_prior
 from tempo_agents.progress import load_progress, save_progress
@@ -52,6 +53,7 @@ def fit_parts(
     history: Mapping[str, Any] | None = None,
     other_data: Mapping[str, Dataset] | None = None,
     start: Parts | None = None,
+    hold: str | None = None,
     work: Path | None = None,
     on_step: Callable[[int, float], None] | None = None,
 ) -> Parts:
@@ -61,6 +63,7 @@ def fit_parts(
         history: The world model's own record, which the agent's goes on from.
         other_data: Episodes in place of those, for the `guide`, the `prior` or the `decoder`.
         start: An earlier agent's parts, whose networks go on learning in copies.
+        hold: The user's word on how the robot holds still. With `zero`, the prior learns to land.
         work: A folder in which a killed fit finds the parts that it had finished.
     """
     require_metric(metric)
@@ -94,10 +97,11 @@ def fit_parts(
     sensors = sensing_of(episodes, record.get("train", {}).get("data", {}))
     # Our own tasks' actions are all velocities, forces or offsets. Of anyone else's, nothing is guessed.
     tasks = _tasks_of(record)
-    hold = "zero" if sensors.position or tasks <= BUILT_IN.keys() else None
+    known = "zero" if sensors.position or tasks <= BUILT_IN.keys() else None
     if start and _tasks_of(start.provenance) == tasks:
         actions, sensors = _as_wide_as(start, actions, sensors)
-        hold = start.hold or hold
+        known = start.hold or known
+    hold = hold or known
     parts = Parts(
         model.model, fitted, actions, tracks, record, metric_settings=sizes, sensors=sensors, hold=hold
     )

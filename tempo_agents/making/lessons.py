@@ -18,7 +18,8 @@ from tempo_agents.metric.own_goal import OwnGoal
 from tempo_agents.networks import BATCH, descend, seeded
 from tempo_agents.parts import Parts
 from tempo_agents.planning import Settings
-from tempo_agents.prior.flow import FlowPrior, Progress
+from tempo_agents.prior.flow import FlowPrior
+from tempo_agents.prior.flow_examples import Progress
 from tempo_agents.prior.hindsight import Hindsight
 from tempo_agents.prior.training import fit_prior
 from tempo_agents.subgoals.proposed import Proposer

@@ -225,9 +225,8 @@ class Making:
             )
         if not (folder := work / "agent").exists():
             fitting = recipe.task, folder, recipe.schedule, SearchSettings(self.seed)
-            fit_agent(
-                model, data, *fitting, metric=recipe.metric, other_data=other_data, start=earlier, **how
-            )
+            told = {"metric": recipe.metric, "hold": self.hold}
+            fit_agent(model, data, *fitting, other_data=other_data, start=earlier, **told, **how)
         if recipe.distillation:
             teacher, folder = folder, work / "distilled"
             if not folder.exists():

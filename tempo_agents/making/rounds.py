@@ -53,6 +53,7 @@ def fit_agent(
     metric_settings: MetricSettings | None = None,
     other_data: Mapping[str, Dataset] | None = None,
     start: Parts | None = None,
+    hold: str | None = None,
 ) -> TempoAgent:
     """Fit a distance and a prior to a world model, or to that of a name or folder. A killed run resumes.
 
@@ -92,6 +93,7 @@ def fit_agent(
         "code": [[code_name(part), source_key_of(part.__module__)] for part in own],
         "metric": [isinstance(metric, str) and metric, metric_settings.plain()],
         "data": data,
+        "hold": hold,
         "env": [env_id, task and resolve(task).task.source],
     }
 
@@ -107,6 +109,7 @@ def fit_agent(
                 history={**stored.provenance, "task": name},
                 other_data=other_data,
                 start=start,
+                hold=hold,
                 work=work,
                 on_step=loss_logger(board, "offline"),
             )

@@ -1,42 +1,20 @@
 """An action prior that draws whole plans by flow matching, and the search that chooses among them."""
 
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tempo_agents.networks import BATCH, Flow, Reader, Sized, descend, normal_like
+from tempo_agents.networks import Flow, Reader, Sized, descend
 from tempo_agents.planning.cem import draw_noise
 from tempo_agents.planning.problem import Problem
+from tempo_agents.prior.flow_examples import PLAN_BLOCKS, FlowExamples, Landing, Progress
 from tempo_agents.prior.hindsight import Hindsight
 
-PLAN_BLOCKS, EULER_STEPS = 3, 4
-NEAR_TARGETS, FAR_TARGET, FAR_SHARE = (2, 8), 25, 0.25  # in blocks: a subgoal's range, and a goal's mean
-# In spreads of the latent. A proposed subgoal is rough, so the prior must look at the frame for precision.
-TARGET_NOISE, LATENT_NOISE = 0.3, 0.03
-FRESH_SHARE = 0.5  # of the examples have no history, or the prior would just go on with its last move
+EULER_STEPS = 4
 ALONE, RANKED = 0.5, 1.0  # the spread of the noise that plans are drawn from
-SUBGOAL_SHARE, BLOCK_WEIGHTS = 0.4, (2.4, 0.4, 0.2)  # for a sharp prior
-LANDING_NOISE = 0.15  # of a target's usual noise
-OWN_SHARE = 0.85  # of the examples aim at the agent's own goal, where it learns that
-
-
-class Progress(NamedTuple):
-    """One goal's `(K, D)` latents, and each recorded row's distance to it."""
-
-    examples: Tensor
-    distances: np.ndarray
-
-
-class Landing(NamedTuple):
-    """Examples in which the goal lies part of a block away, and the robot goes only so far and stops.
-
-    Recordings pass through their goals at speed, so without these a prior overshoots.
-    """
-
-    share: float
-    still: Tensor  # the standardised block of no move
+BLOCK_WEIGHTS = (2.4, 0.4, 0.2)  # in a sharp prior's loss
 
 
 class FlowPrior(Sized):
@@ -78,41 +56,14 @@ class FlowPrior(Sized):
         sharp: bool = True,
         landing: Landing | None = None,
     ) -> Self:
-        """A new one, or a copy of `start`. With `progress`, it learns the better half of the moves."""
+        """A new one, or a copy of `start`."""
         sizes = recorded.latents.shape[1], core, recorded.blocks.shape[1], sharp
         prior = recorded.network(start, seed, cls, *sizes)
-        latents, blocks = prior.read(recorded.latents).to(device), recorded.blocks.to(device)
-        examples = prior.read(progress.examples).to(device) if progress else latents
-        landed, still = (int(landing.share * BATCH), landing.still.to(device)) if landing else (0, blocks[0])
+        examples = FlowExamples(recorded, prior.read, device, prior.sharp, progress, landing)
 
         def loss(rng: np.random.Generator) -> Tensor:
-            rows, left, has_past = drawn = recorded.starts(BATCH * (2 if progress else 1), rng)
-            if progress:
-                before, after = progress.distances[[rows, rows + np.minimum(left, PLAN_BLOCKS)]]
-                rows, left, has_past = (one[np.argsort(after - before)[:BATCH]] for one in drawn)
-            seen, far = has_past & (rng.random(BATCH) >= FRESH_SHARE), rng.random(BATCH) < FAR_SHARE
-            near = rng.integers(*NEAR_TARGETS, size=BATCH, endpoint=True)
-            gaps = np.where(far, rng.geometric(1 / FAR_TARGET, BATCH), near)
-            target = latents[rows + np.minimum(left, gaps)]
-            if prior.sharp:  # a subgoal comes with the keypoints of the goal beyond it
-                gaps += rng.geometric(1 / FAR_TARGET, BATCH) * (rng.random(BATCH) < SUBGOAL_SHARE)
-                target[:, core:] = latents[rows + np.minimum(left, gaps), core:]
-            # Some targets are exact, as a goal is.
-            roughness = latents.new_tensor(TARGET_NOISE * rng.uniform(-0.5, 1.5, (BATCH, 1)).clip(0, 1))
-            if progress:
-                own = torch.from_numpy(rng.random((BATCH, 1)) < OWN_SHARE).to(device)
-                target = torch.where(own, examples[rng.integers(len(examples), size=BATCH)], target)
-                roughness = roughness * ~own
-            # A few of these are whole blocks, and a few are at the goal already.
-            part = latents.new_tensor(rng.uniform(-0.05, 1.05, (landed, 1)).clip(0, 1))
-            target[:landed] = latents[rows[:landed]].lerp(latents[rows[:landed] + 1], part)
-            roughness[:landed] *= LANDING_NOISE
-            shift = LATENT_NOISE * normal_like(target, rng)
-            target[:, :core] += (roughness * normal_like(target, rng))[:, :core]
-            last = blocks[rows] * latents.new_tensor(seen[:, None])
-            condition = prior._condition(latents[rows] + shift, latents[rows - seen] + shift, last, target)
-            plans = blocks[rows[:, None] + np.minimum(left[:, None], np.arange(1, PLAN_BLOCKS + 1))]
-            plans[:landed, 0], plans[:landed, 1:] = still.lerp(plans[:landed, 0], part), still
+            here, before, last, target, plans = examples.draw(rng)
+            condition = prior._condition(here, before, last, target)
             errors = prior.flow.errors(condition, plans.flatten(1), rng, prior.sharp).view_as(plans)
             return (errors * errors.new_tensor(BLOCK_WEIGHTS)[:, None] if prior.sharp else errors).mean()
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from tempo_agents.networks import BATCH, Flow, Reader, Sized, descend, normal_like
 from tempo_agents.planning.costs import Cost
-from tempo_agents.prior.flow import FAR_TARGET, FRESH_SHARE, LATENT_NOISE
+from tempo_agents.prior.flow_examples import FAR_TARGET, FRESH_SHARE, LATENT_NOISE
 from tempo_agents.prior.hindsight import Hindsight
 
 AHEAD, EULER_STEPS = 5, 6  # blocks from the present to a subgoal, and steps of the flow

@@ -17,7 +17,8 @@ from tempo_agents.making.playing import _least_mismatch
 from tempo_agents.metric.mismatch import Mismatch
 from tempo_agents.metric.own_goal import OwnGoal
 from tempo_agents.pretrained.names import WEIGHTS
-from tempo_agents.prior.flow import FlowPrior, Progress
+from tempo_agents.prior.flow import FlowPrior
+from tempo_agents.prior.flow_examples import Progress
 from tempo_agents.prior.hindsight import Hindsight
 from tempo_agents.world_models.protocol import weights_hash
 from tempo_datasets import open_dataset, write_episodes

@@ -9,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tempo_agents import TempoAgent, networks
+from tempo_agents.cli import main
+from tempo_agents.making import trial
 from tempo_agents.making.choosing import choose
 from tempo_agents.metric import Track
 from tempo_agents.metric.bootstrapped import Bootstrapped
@@ -16,7 +18,8 @@ from tempo_agents.metric.buffer import thinned
 from tempo_agents.metric.own_goal import OwnGoal
 from tempo_agents.metric.protocol import distance
 from tempo_agents.planning import TempoCost
-from tempo_agents.prior.flow import FlowPrior, Landing
+from tempo_agents.prior.flow import FlowPrior
+from tempo_agents.prior.flow_examples import Landing
 from tempo_agents.prior.hindsight import Hindsight
 from tempo_agents.subgoals.proposed import ProposedSubgoals, Proposer
 from tempo_agents.world_models import CompactConfig
@@ -109,6 +112,18 @@ def test_a_prior_lands_only_where_0_is_known_to_be_no_move(task, dataset, tmp_pa
         np.testing.assert_allclose(still, 0, atol=1e-6)
     else:
         assert given == [None]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("task", "hold"), [(None, "zero"), ("TwoRoom", "repeat")])
+def test_the_users_way_to_hold_decides_whether_the_prior_lands(task, hold, dataset, in_tmp, monkeypatch):
+    write_episodes("data.h5", dataset.read(range(10)), {"task": task} if task else {})
+    given, fit = [], FlowPrior.fit
+    monkeypatch.setattr(FlowPrior, "fit", lambda *on, **how: given.append(how["landing"]) or fit(*on, **how))
+    monkeypatch.setattr(trial, "ARMS", dict(list(trial.ARMS.items())[:1]))
+    assert main(["make", "--dataset", "data.h5", "--hold", hold, "--minutes", "0.1", "--out", "mine"]) == 0
+    assert [one is not None for one in given] == [hold == "zero"]
+    assert TempoAgent.from_pretrained("mine").parts.hold == hold
 
 
 def test_a_sharp_prior_finds_its_way_by_keypoints_that_the_core_lacks():
