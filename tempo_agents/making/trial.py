@@ -1,5 +1,6 @@
 """Judging a new agent against its floor: in its simulator where there is one, and otherwise offline."""
 
+import logging
 import math
 import time
 from dataclasses import dataclass
@@ -21,8 +22,11 @@ from tempo_datasets import Dataset
 from tempo_datasets.dataset import STATE
 from tempo_envs.registry import resolve
 
+logger = logging.getLogger(__name__)
+
 RESULT = "result"
 LEAST_WINDOWS, MOST_WINDOWS = 10, 100
+SECOND_LOOK = 3  # times the windows, where the first leave a lead over the floor in doubt
 BLIND = {"subgoals": "goal", "search": "icem", "weight": 0.5, "execute": SearchSettings.execute}
 # Ways to plan with the one recipe's parts, as changes to its settings. On a tie the earlier one is kept.
 ARMS: dict[str, dict[str, Any]] = {
@@ -100,13 +104,32 @@ class Trial:
 
         windows = once(self.work / "windows.json", affordable)
         kept = once(self.work / "arm.json", best) if choose else next(iter(arms))
-        if not (self.work / RESULT).exists():
-            Run(arms, list(range(windows))).on([Condition.of(task, keywords)], self.work / RESULT)
-        results = Results.load(self.work / RESULT)
+        results, row = self._held_out(arms, kept, Condition.of(task, keywords), windows)
         (_, table), *_ = results.tables()
-        row = next(row for row in results.rows() if row["arm"] == kept)
-        lead = row["vs_random"] if row["vs_random_low"] is None else row["vs_random_low"]
         text = f"The saved agent is the arm {kept}, which did best on train windows." * choose
         links = [("Every episode", f"{RESULT}/{PAGE}")]
         block = Block("Success on held-out windows", table, text=text, links=links)
-        return arms[kept], block, [row["condition"]] * (lead <= 0)
+        return arms[kept], block, [row["condition"]] * (_sure_lead(row) <= 0)
+
+    def _held_out(
+        self, arms: dict[str, Any], kept: str, condition: Condition, windows: int
+    ) -> tuple[Results, dict[str, Any]]:
+        """The result and the kept arm's row. Three successes in 15 against none are too few to judge by."""
+        out = self.work / RESULT
+
+        def result() -> tuple[Results, dict[str, Any]]:
+            results = Results.load(out)
+            return results, next(row for row in results.rows() if row["arm"] == kept)
+
+        if not out.exists():
+            Run(arms, list(range(windows))).on([condition], out)
+        (_, row), more = result(), min(SECOND_LOOK * windows, MOST_WINDOWS)
+        if row["vs_random"] > 0 >= _sure_lead(row) and row["windows"] < more:
+            logger.info("Its lead over random actions is in doubt, so it is scored on %d windows.", more)
+            Run(arms, list(range(more))).on([condition], out, overwrite=True)
+        return result()
+
+
+def _sure_lead(row: dict[str, Any]) -> float:
+    """Over the random floor: the low end of its interval, where it has one."""
+    return float(row["vs_random"] if row["vs_random_low"] is None else row["vs_random_low"])
