@@ -224,9 +224,19 @@ class Making:
                 **how,
             )
         if not (folder := work / "agent").exists():
-            fitting = recipe.task, folder, recipe.schedule, SearchSettings(self.seed)
-            told = {"metric": recipe.metric, "hold": self.hold}
-            fit_agent(model, data, *fitting, other_data=other_data, start=earlier, **told, **how)
+            fit_agent(
+                model,
+                data,
+                recipe.task,
+                folder,
+                recipe.schedule,
+                SearchSettings(self.seed),
+                metric=recipe.metric,
+                other_data=other_data,
+                start=earlier,
+                hold=self.hold,
+                **how,
+            )
         if recipe.distillation:
             teacher, folder = folder, work / "distilled"
             if not folder.exists():
