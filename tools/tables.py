@@ -199,6 +199,18 @@ def arms_table(folder: str) -> str:
     return markdown(["condition", "windows", *(name.removesuffix(" (ours)") for name in names)], lines)
 
 
+def solved_kept_table(_: list[str]) -> str:
+    """A line for each run, since two models may share a condition."""
+    paper, lines = paper_figures("lewm"), []
+    for path in sorted((DOCS / "results/solved-kept").glob("*.csv"), key=lambda path: path.stem):
+        random, flat, tempo = read_rows(path)[1:]
+        theirs = paper[flat["condition"]]
+        floors = rate(flat, "solved_at_start"), rate(random)
+        ours = estimate(flat, "success"), estimate(tempo, "success")
+        lines.append([f"`{flat['model']}`", *floors, *ours, f"{theirs['flat']}, {theirs['TEMPO']}"])
+    return markdown(["model", "solved at the start", "random", "flat", "TEMPO", "paper: flat, TEMPO"], lines)
+
+
 def recipe_table(_: list[str]) -> str:
     """Its arm is named for the settings that `make` chose."""
     lines = []
@@ -327,6 +339,7 @@ def table(model: str, conditions: list[str]) -> str:
         "front": front_table,
         "searches": searches_table,
         "best": best_table,
+        "solved-kept": solved_kept_table,
         "recipe": recipe_table,
         "staying": staying_table,
         "whole-tasks": whole_tasks_table,
