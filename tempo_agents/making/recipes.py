@@ -234,7 +234,7 @@ RECIPES = {
     "best/cube": _direct(_ours("Cube", _light(800, 0.2), 6000, 12_000)),
     "best/scene": _passing(_ours("Scene", _light(1200, 0.2), 8000, 16_000), sharp=True),
     "best/ogbenchcubesingle": _passing(_benchmark("OGBenchCubeSingle", 200, 6000, 14_000)),
-    "best/ogbenchcubedouble": _passing(_benchmark("OGBenchCubeDouble", 400, 11_000, 20_000), sharp=True),
+    "best/ogbenchcubedouble": _benchmark("OGBenchCubeDouble", 400, 11_000, 20_000),
     "best/ogbenchscene": _passing(_benchmark("OGBenchScene", 300, 10_000, 20_000)),
     "demos/gympusht": replace(_DEMOS, settings={**_DEMOS.settings, **CHUNKED, "stay": False}),
     # It goes straight to its one goal, and with a proposer too it would be too large to ship.
