@@ -115,6 +115,8 @@ def test_one_command_takes_an_env_to_an_agent_and_resumes(in_tmp, monkeypatch, c
         (["--task", "pusht-blur"], "plain task"),
         (["--task", "pusht", "--minutes", "0"], "minutes"),
         (["--task", "pusht", "--proprio", "state"], "take --dataset"),
+        (["--task", "pusht", "--one-goal"], "from its recordings"),
+        (["--dataset", "data.h5", "--from", "best/pusht", "--one-goal"], "from its recordings"),
     ],
 )
 def test_make_refuses(flags, message, in_tmp, capsys):

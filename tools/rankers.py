@@ -6,7 +6,6 @@ Usage: PYTHONPATH=tools tempo evaluate --task ogbenchcubesingle --arm "ranked by
 from tempo_agents import TempoAgent
 
 
-def f_phi(task: str) -> TempoAgent:
-    agent = TempoAgent.from_pretrained(f"best/{task}")
+def f_phi(task: str, agent: TempoAgent) -> TempoAgent:
     agent.metric = TempoAgent.fit(agent.world_model, f"runs/{task}.h5").metric
     return agent

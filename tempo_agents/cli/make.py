@@ -45,6 +45,8 @@ class Command:
     """How your robot is held still: zero, for velocities, or repeat, for absolute targets."""
     goal: tuple[Path, ...] = ()
     """Pictures of the finished state, which the agent is saved with."""
+    one_goal: bool = False
+    """Every recording does the same job. The agent learns that job above all, and their ends are its goal."""
     minutes: float = 30
     """About the longest that making your own agent may take, apart from practice."""
     seed: int = 0
@@ -62,6 +64,11 @@ class Command:
             require_choice("hold", self.hold, HOLDS)
         for path in self.goal:  # now, and not after the training
             read_image(path)
+        if self.one_goal and (not self.dataset or self.name or self.from_ or self.goal):
+            raise InputError(
+                "--one-goal takes a new agent's goal from its recordings. "
+                "Give it --dataset, and leave out a name, --from and --goal."
+            )
         if self.practise:
             require_between(FEWEST_EPISODES, MOST_EPISODES, practise=self.practise)
         if self.task and ((scenario := resolve(self.task)).variant or (scenario.shift and not self.practise)):
@@ -91,6 +98,7 @@ class Command:
             self.goal,
             self.hold,
             RUNS,
+            self.one_goal,
         )
         print(making.run(self.overwrite), end="\n\n")
         print(f'Wrote {out}. Open {out / PAGE}, and load it with TempoAgent.from_pretrained("{out}").')

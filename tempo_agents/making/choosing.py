@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from tempo_agents.making.recipes import AgentRecipe, whole_task_recipe
+from tempo_agents.making.schedule import Schedule
 from tempo_agents.networks import BATCH, WIDTH, Residual
 from tempo_agents.world_models import CompactWorldModel
 from tempo_agents.world_models.recipe import Recipe
@@ -27,9 +28,11 @@ COLLECTING, ENCODER, HEADS, SCORING = 0.15, 0.42, 0.3, 0.1
 WANTED_FRAMES, TRIAL_SECONDS = 50_000, 3
 LEAST_STEPS, MOST_STEPS = 1000, 60_000
 FRAMES_AN_ENCODER_STEP = 3  # which is 32 passes over the data; more would learn it by heart
+# The prior's noise times the recorded blocks, and its most. A prior learns a small data set by heart.
+NOISE_BLOCKS, MOST_NOISE = 1000, 0.2
 GOING_ON = 0.3  # of a fresh agent's steps
 # Seconds, as multiples of the passes that are timed.
-ENCODER_STEP, HEADS_STEP = 1.9, 6.5
+ENCODER_STEP, HEADS_STEP = 2.05, 6.5
 
 
 class Choices(NamedTuple):
@@ -40,6 +43,7 @@ class Choices(NamedTuple):
     side: int
     block: int
     horizon: int
+    prior_noise: float
     minutes: int
     reasons: list[str]
 
@@ -48,7 +52,7 @@ class Choices(NamedTuple):
             task, None, self.steps, self.head_steps, model_image_size=self.side, action_block=self.block
         )
         kappa = self.horizon * self.block
-        schedule = replace(made.schedule, kappa=kappa, max_gap=3 * kappa)
+        schedule = replace(made.schedule, kappa=kappa, max_gap=3 * kappa, prior_noise=self.prior_noise)
         return replace(made, schedule=schedule, settings={**made.settings, "horizon": self.horizon})
 
 
@@ -92,6 +96,7 @@ def choose(data: Dataset, deadline: float, device: torch.device, earlier: Recipe
         _rounded, np.minimum(wanted, [ENCODER * seconds / encoder, HEADS * seconds / heads])
     )
     horizon = int(np.clip(np.median(lengths) // (2 * block), 1, 5))
+    noise = round(float(np.clip(NOISE_BLOCKS * block / lengths.sum(), Schedule.prior_noise, MOST_NOISE)), 2)
     cut_short = steps < _rounded(wanted[0]) or head_steps < _rounded(wanted[1])
     reasons = [
         f"Frames of {side} px, and blocks of {block} steps" + (f" at {fps:g} Hz." if fps else "."),
@@ -99,9 +104,10 @@ def choose(data: Dataset, deadline: float, device: torch.device, earlier: Recipe
         * (not earlier),
         f"{steps:,} steps on the encoder, and {head_steps:,} each on the distance, the subgoals and the "
         f"prior, for {frames:,} frames." + " More --minutes would give more." * cut_short,
+        f"Noise of {noise:g} on the prior's latents, for {lengths.sum() // block:,} blocks.",
     ]
     minutes = math.ceil((steps * encoder + head_steps * heads) / 60)
-    return Choices(steps, head_steps, side, block, horizon, minutes, reasons)
+    return Choices(steps, head_steps, side, block, horizon, noise, minutes, reasons)
 
 
 @without_denormals()

@@ -20,7 +20,7 @@ from tempo_agents.metric.offline import fit_metric
 from tempo_agents.metric.registry import PAPERS, Choice, require_metric
 from tempo_agents.parts import Parts, Sensing
 from tempo_agents.prior.flow import FlowPrior
-from tempo_agents.prior.flow_examples import Landing
+from tempo_agents.prior.flow_examples import Landing, Progress
 from tempo_agents.prior.hindsight import Hindsight
 from tempo_agents.prior.training import Prior, fit_prior
 from tempo_agents.progress import load_progress, save_progress
@@ -123,8 +123,10 @@ def fit_parts(
         ):
             still = torch.tensor(-np.divide(actions.mean, actions.std)).float().repeat(block)
             landing = Landing(schedule.landing_share, still) if parts.can_take_back else None
-            fit = partial(FlowPrior.fit, sharp=schedule.sharp_prior, landing=landing)
-            prior = _once(work, FlowPrior, partial(fit, recorded, core, steps, seed, on, earlier.prior))
+            ends = Progress(torch.stack([one.latents[-1] for one in shown])) if schedule.one_goal else None
+            fit = partial(FlowPrior.fit, recorded, core, steps, seed, on, earlier.prior, ends)
+            fit = partial(fit, sharp=schedule.sharp_prior, landing=landing, noise=schedule.prior_noise)
+            prior = _once(work, FlowPrior, fit)
         else:
             prior = _once(work, Prior, partial(fit_prior, recorded, steps, seed, on, earlier.prior))
         parts, record["prior"] = replace(parts, prior=prior), about("prior", steps=steps)

@@ -22,7 +22,7 @@ from tempo_agents.making import going_on, practice
 from tempo_agents.making.choosing import SCORING, SIDE, Choices, choose, choose_collection
 from tempo_agents.making.distil import distil_agent
 from tempo_agents.making.loading import load_parts
-from tempo_agents.making.recipes import RECIPES, AgentRecipe, collection_for
+from tempo_agents.making.recipes import RECIPES, AgentRecipe, collection_for, for_one_goal
 from tempo_agents.making.rounds import fit_agent
 from tempo_agents.making.trial import RESULT, Trial
 from tempo_agents.metric.buffer import thinned
@@ -79,6 +79,7 @@ class Making:
     goal: Sequence[Path] = ()
     hold: str | None = None
     runs: Path = Path("runs")  # where a named agent's episodes are kept, for its other seeds
+    one_goal: bool = False
 
     def run(self, overwrite: bool) -> str:
         """Write the agent's folder, and return its score in words. The same call resumes a killed one."""
@@ -95,7 +96,7 @@ class Making:
         if start and task and not given:
             going_on.require_actions_of(start, task)
         job = {
-            "recipe": [self.name, practised, self.minutes, self.seed, self.hold],
+            "recipe": [self.name, practised, self.minutes, self.seed, self.hold, self.one_goal],
             "data": given and given.sha256,
             "task": [task, self.task, task and resolve(task).task.source],
             "start": start and describe_arm(start),
@@ -203,8 +204,9 @@ class Making:
         logger.info("Chosen:\n  %s", "\n  ".join(choices.reasons))
         logger.info("Training will take about %d min.", choices.minutes)
         if start:
-            return going_on.recipe_from(start, task, choices.steps, choices.head_steps), choices.reasons
-        return choices.recipe(task), choices.reasons
+            return going_on.recipe_from(start, task, choices), choices.reasons
+        one_goal = self.one_goal or (task and resolve(task).task.one_goal and not self.goal)
+        return for_one_goal(choices.recipe(task)) if one_goal else choices.recipe(task), choices.reasons
 
     def _trained(
         self, recipe: AgentRecipe, data: Dataset, start: TempoAgent | None, work: Path
@@ -254,7 +256,7 @@ class Making:
         # Offsets of 0 follow the measured position, under which a loaded arm could sink.
         wanted = settings.stay if self.name or start else not parts.sensors.position
         agent.settings = agent.parts.allowing(settings.changed(stay=wanted))
-        if agent.goal is None and recipe.task and resolve(recipe.task).task.one_goal:
+        if agent.goal is None and (self.one_goal or (recipe.task and resolve(recipe.task).task.one_goal)):
             agent.goal = finished_states(data)
         return (
             going_on.toward_its_goal(agent, data, recipe.schedule.offline_steps, self.seed)
@@ -299,7 +301,7 @@ def opened(
 
 
 def finished_states(data: Dataset) -> AnyOf:
-    """The last frames of some train episodes, for a task whose demonstrations all end at its one goal."""
+    """The last frames of some train episodes, where all demonstrations end at one goal."""
     with data.reading() as read:
         lasts = [
             read(PIXELS, one, slice(data.lengths[one] - 1, data.lengths[one]))[0]

@@ -13,8 +13,6 @@ from tempo_envs.registry import BUILT_IN
 # How the world model ranks the prior's plans. The learned distance is coarse near a goal, where the latent
 # distance is not, and a plan may pass the goal before its end.
 RANKED = {"rollouts": 64, "weight": 0.8, "running_weight": 0.1}
-# Action chunking. People do one thing in many ways, and a prior that draws anew at each block wavers.
-CHUNKED = {"execute": 2}
 RETRYING = {"retry": True}
 # How an agent plans once it has learned a distance to its own goal.
 TO_OWN_GOAL = {"subgoals": "goal", "search": "guided", "rollouts": 96, "horizon": 2, "execute": 1}
@@ -54,10 +52,8 @@ def whole_task_recipe(
 ) -> AgentRecipe:
     """Our one recipe. `steps` train its encoder, and `head_steps` its prior; the other parts follow those."""
     encoder = Recipe(ACTIONS, steps, 24, 3e-3, 1e-2, model_image_size=64, augment=True, encoder="deep")
-    encoder = replace(
-        encoder, predictor_width=256, rollout_steps=head_steps // 2, auxiliary_weight=1.0, muon=True
-    )
-    encoder = replace(encoder, **training)
+    encoder = replace(encoder, predictor_width=256, rollout_steps=head_steps // 2)
+    encoder = replace(encoder, **{"auxiliary_weight": 1.0, "muon": True, "recolour": True, **training})
     kappa = 5 * encoder.action_block
     schedule = Schedule(
         head_steps, 0, kappa=kappa, max_gap=3 * kappa, prior_steps=head_steps, subgoal_steps=head_steps
@@ -65,6 +61,13 @@ def whole_task_recipe(
     schedule = replace(schedule, decoder_steps=min(head_steps // 4, Schedule.offline_steps))
     settings = {"subgoals": "proposed", "search": "guided", "weight": 1.0, "execute": 1, "rollouts": 0}
     return AgentRecipe(task, collection, encoder, schedule, "bootstrapped", settings=settings)
+
+
+def for_one_goal(made: AgentRecipe) -> AgentRecipe:
+    """For demonstrations of one job. Hindsight would teach a prior to tell them apart by their ends."""
+    # They end only roughly at the goal, and a prior that lands would stop short as they do.
+    schedule = replace(made.schedule, one_goal=True, landing_share=0.0)
+    return replace(made, schedule=schedule, settings={**made.settings, "subgoals": "goal"})
 
 
 def _entry(task: str, collection: Collection, training: Recipe, rounds: int = 8, **parts: Any) -> AgentRecipe:
@@ -200,9 +203,14 @@ def _direct(made: AgentRecipe, **search: Any) -> AgentRecipe:
     return replace(made, schedule=schedule, settings=settings, kept_latents=1500)
 
 
+def _without_recolouring(made: AgentRecipe) -> AgentRecipe:
+    return replace(made, training=replace(made.training, recolour=False))
+
+
 def _passing(made: AgentRecipe, sharp: bool = False) -> AgentRecipe:
     """For the agents whose priors have not learned to land, most of which are not sharp either."""
-    return replace(made, schedule=replace(made.schedule, sharp_prior=sharp, landing_share=0.0))
+    schedule = replace(made.schedule, sharp_prior=sharp, landing_share=0.0)
+    return replace(_without_recolouring(made), schedule=schedule)
 
 
 def _benchmark(task: str, episodes: int, steps: int, head_steps: int) -> AgentRecipe:
@@ -212,7 +220,7 @@ def _benchmark(task: str, episodes: int, steps: int, head_steps: int) -> AgentRe
 
 _TABLE = Collection(8000, 48, detour_share=0.3)
 _VARIED = replace(_TABLE, varied_share=0.7)
-_DEMOS = _passing(_ours("GymPushT", None, 4000, 12_000), sharp=True)
+_DEMOS = for_one_goal(_ours("GymPushT", None, 4000, 12_000))
 # What best/gympusht practised from. It has not been made again with those settings on.
 _UNPRACTISED = _passing(_ours("GymPushT", None, 4000, 12_000, auxiliary_weight=0.0, muon=False))
 _ROUTE = {"subgoals": "route", "search": "icem"}
@@ -222,7 +230,7 @@ _LONG_PLANS = {"search": "icem", "horizon": 10, "execute": 10, "samples": 1000, 
 RECIPES = {
     **_MADE,
     "best/tworoom": _best("lewm/tworoom", _ROUTE, Distillation(), (2000, 0.0)),
-    "best/pusht": _direct(_ours("PushT", _VARIED, 9000, 20_000), **RANKED),
+    "best/pusht": _direct(_without_recolouring(_ours("PushT", _VARIED, 9000, 20_000)), **RANKED),
     "best/pushobj": _direct(_passing(_ours("PushObj", _TABLE, 9000, 20_000)), **RANKED),
     "best/wall": _best("lewm/wall", _ROUTE, Distillation(), (2000, 0.0), False),
     "best/wallrandom": _best("lewm-idm/wallrandom", _LONG_PLANS),
@@ -230,13 +238,19 @@ RECIPES = {
     "best/pointmazemedium": _best("lewm/pointmazemedium", _ROUTE, Distillation(), (300, 0.3)),
     # Its ball is 2 px on a floor of every hue.
     "best/pointmazelarge": _best("lewm/pointmazelarge", _ROUTE, Distillation(steps=10_000, hue=0.08)),
-    "best/antumaze": _passing(_ours("AntUMaze", _light(1500, 0.3), 6000, 12_000)),
-    "best/cube": _direct(_ours("Cube", _light(800, 0.2), 6000, 12_000)),
+    "best/antumaze": _direct(_ours("AntUMaze", _light(1500, 0.3), 6000, 12_000)),
+    "best/cube": _direct(_without_recolouring(_ours("Cube", _light(800, 0.2), 6000, 12_000))),
     "best/scene": _passing(_ours("Scene", _light(1200, 0.2), 8000, 16_000), sharp=True),
-    "best/ogbenchcubesingle": _passing(_benchmark("OGBenchCubeSingle", 200, 6000, 14_000)),
-    "best/ogbenchcubedouble": _benchmark("OGBenchCubeDouble", 400, 11_000, 20_000),
+    "best/ogbenchcubesingle": _benchmark("OGBenchCubeSingle", 600, 12_000, 30_000),
+    # For the seeds and the controls, which take several agents.
+    "small/ogbenchcubesingle": _passing(_benchmark("OGBenchCubeSingle", 200, 6000, 14_000)),
+    "best/ogbenchcubedouble": _without_recolouring(_benchmark("OGBenchCubeDouble", 400, 11_000, 20_000)),
     "best/ogbenchscene": _passing(_benchmark("OGBenchScene", 300, 10_000, 20_000)),
-    "demos/gympusht": replace(_DEMOS, settings={**_DEMOS.settings, **CHUNKED, "stay": False}),
+    "demos/gympusht": replace(
+        _DEMOS,
+        schedule=replace(_DEMOS.schedule, subgoal_steps=0, prior_noise=0.2),
+        settings={**_DEMOS.settings, "stay": False},
+    ),
     # It goes straight to its one goal, and with a proposer too it would be too large to ship.
     "best/gympusht": replace(
         _UNPRACTISED,

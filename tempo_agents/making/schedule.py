@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from tempo_agents.metric.learner import OFFLINE_STEPS
 from tempo_agents.planning.settings import Settings
+from tempo_agents.prior.flow_examples import LATENT_NOISE
 from tempo_datasets.errors import InputError, require_at_most, require_between, require_whole
 
 ROUNDS, ROUND_EPISODES, MAX_ROUNDS = 8, 50, 1000  # the paper's, and a limit
@@ -39,6 +40,10 @@ class Schedule:
     """Whether a new flow prior reads the goal's keypoints, and learns by errors that are not squared."""
     landing_share: float = 0.15
     """The share of a flow prior's examples that stop at a goal within a block, where 0 is no move."""
+    prior_noise: float = LATENT_NOISE
+    """The noise on the latents that a flow prior learns from, as a share of their spread."""
+    one_goal: bool = False
+    """Whether all episodes end at one goal. A flow prior then mostly learns toward any episode's end."""
 
     def __post_init__(self) -> None:
         require_whole(
@@ -52,7 +57,7 @@ class Schedule:
         require_whole(1, round_episodes=self.round_episodes, kappa=self.kappa, max_gap=self.max_gap)
         require_whole(1, frames=1 if self.frames is None else self.frames)
         require_at_most(MAX_ROUNDS, online_rounds=self.online_rounds, round_episodes=self.round_episodes)
-        require_between(0, 1, landing_share=self.landing_share)
+        require_between(0, 1, landing_share=self.landing_share, prior_noise=self.prior_noise)
         if self.max_gap < self.kappa:
             raise InputError(f"max_gap={self.max_gap} must be at least kappa={self.kappa}.")
 

@@ -15,7 +15,7 @@ from tempo_agents.experiments.evaluation import Run, evaluate
 from tempo_agents.experiments.offline import METHOD, beats_its_floors, score_offline, score_table, write_score
 from tempo_agents.experiments.reporting.pages import PAGE, Block
 from tempo_agents.experiments.results import Results
-from tempo_agents.making.recipes import CHUNKED, RANKED, RETRYING
+from tempo_agents.making.recipes import RANKED, RETRYING
 from tempo_agents.planning.settings import SearchSettings
 from tempo_agents.progress import once
 from tempo_datasets import Dataset
@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 RESULT = "result"
 LEAST_WINDOWS, MOST_WINDOWS = 10, 100
 SECOND_LOOK = 3  # times the windows, where the first leave a lead over the floor in doubt
+# Action chunking. People do one thing in many ways, and a prior that draws anew at each block wavers.
+CHUNKED = {"execute": 2}
 BLIND = {"subgoals": "goal", "search": "icem", "weight": 0.5, "execute": SearchSettings.execute}
 # Ways to plan with the one recipe's parts, as changes to its settings. On a tie the earlier one is kept.
 ARMS: dict[str, dict[str, Any]] = {
@@ -72,6 +74,8 @@ class Trial:
 
     def _simulated(self, agent: TempoAgent, task: str, choose: bool) -> tuple[TempoAgent, Block, list[str]]:
         arms: dict[str, Any] = {}
+        if choose and agent.parts.proposer:  # one made for one goal starts without its subgoals
+            agent = agent.with_settings(subgoals="proposed")
         for name, changes in (ARMS if choose else {"agent": {}}).items():
             execute = min(changes.get("execute", agent.settings.execute), agent.settings.horizon)
             if agent.parts.can_take_back or not changes.get("retry"):

@@ -9,7 +9,7 @@ from torch import Tensor
 from tempo_agents.networks import Flow, Reader, Sized, descend
 from tempo_agents.planning.cem import draw_noise
 from tempo_agents.planning.problem import Problem
-from tempo_agents.prior.flow_examples import PLAN_BLOCKS, FlowExamples, Landing, Progress
+from tempo_agents.prior.flow_examples import LATENT_NOISE, PLAN_BLOCKS, FlowExamples, Landing, Progress
 from tempo_agents.prior.hindsight import Hindsight
 
 EULER_STEPS = 4
@@ -55,11 +55,12 @@ class FlowPrior(Sized):
         progress: Progress | None = None,
         sharp: bool = True,
         landing: Landing | None = None,
+        noise: float = LATENT_NOISE,
     ) -> Self:
         """A new one, or a copy of `start`."""
         sizes = recorded.latents.shape[1], core, recorded.blocks.shape[1], sharp
         prior = recorded.network(start, seed, cls, *sizes)
-        examples = FlowExamples(recorded, prior.read, device, prior.sharp, progress, landing)
+        examples = FlowExamples(recorded, prior.read, device, prior.sharp, progress, landing, noise)
 
         def loss(rng: np.random.Generator) -> Tensor:
             here, before, last, target, plans = examples.draw(rng)

@@ -21,10 +21,10 @@ OWN_SHARE = 0.85  # of the examples aim at the agent's own goal, where it learns
 
 
 class Progress(NamedTuple):
-    """One goal's `(K, D)` latents, and each recorded row's distance to it."""
+    """One goal's `(K, D)` latents, and each recorded row's distance to it, unless every move leads there."""
 
     examples: Tensor
-    distances: np.ndarray
+    distances: np.ndarray | None = None
 
 
 class Landing(NamedTuple):
@@ -47,7 +47,7 @@ class Batch(NamedTuple):
 
 @dataclass
 class FlowExamples:
-    """Batches of latents as `read` gives them. With `progress`, they hold the better half of the moves."""
+    """Batches of latents as `read` gives them. With distances, they hold the better half of the moves."""
 
     recorded: Hindsight
     read: Reader
@@ -55,6 +55,7 @@ class FlowExamples:
     sharp: bool
     progress: Progress | None = None
     landing: Landing | None = None
+    noise: float = LATENT_NOISE
 
     def __post_init__(self) -> None:
         self._latents = self.read(self.recorded.latents).to(self.device)
@@ -74,13 +75,13 @@ class FlowExamples:
             target[:count] = latents[rows[:count]].lerp(latents[rows[:count] + 1], part)
             roughness[:count] *= LANDING_NOISE
             plans[:count, 0], plans[:count, 1:] = still.lerp(plans[:count, 0], part), still
-        shift = LATENT_NOISE * normal_like(target, rng)
+        shift = self.noise * normal_like(target, rng)
         target[:, :core] += (roughness * normal_like(target, rng))[:, :core]
         last = blocks[rows] * latents.new_tensor(seen[:, None])
         return Batch(latents[rows] + shift, latents[rows - seen] + shift, last, target, plans)
 
     def _starts(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        if not self.progress:
+        if not self.progress or self.progress.distances is None:
             return self.recorded.starts(BATCH, rng)
         rows, left, _ = drawn = self.recorded.starts(2 * BATCH, rng)
         before, after = self.progress.distances[[rows, rows + np.minimum(left, PLAN_BLOCKS)]]

@@ -119,6 +119,8 @@ class Recipe(JointRecipe):
     """With the actions objective: the weight of the losses that keep the robot's place and idle things."""
     muon: bool = False
     """With the actions objective: train the encoder's matrices by Muon, which needs fewer steps."""
+    recolour: bool = False
+    """With the actions objective: give a frame the same latent under other light and colour settings."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

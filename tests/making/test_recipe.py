@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -19,7 +20,7 @@ from tempo_agents.metric.own_goal import OwnGoal
 from tempo_agents.metric.protocol import distance
 from tempo_agents.planning import TempoCost
 from tempo_agents.prior.flow import FlowPrior
-from tempo_agents.prior.flow_examples import Landing
+from tempo_agents.prior.flow_examples import Landing, Progress
 from tempo_agents.prior.hindsight import Hindsight
 from tempo_agents.subgoals.proposed import ProposedSubgoals, Proposer
 from tempo_agents.world_models import CompactConfig
@@ -27,7 +28,7 @@ from tempo_agents.world_models.compact.encoders import CoreHead
 from tempo_agents.world_models.protocol import weights_hash
 from tempo_agents.world_models.recipe import Recipe
 from tempo_agents.world_models.training import muon, optimisation, train_world_model
-from tempo_agents.world_models.training.camera import disturb
+from tempo_agents.world_models.training.camera import disturb, recolour
 from tempo_agents.world_models.training.clips import Clips
 from tempo_datasets import Episode, InputError, open_dataset, write_episodes
 
@@ -100,6 +101,41 @@ def test_a_prior_that_lands_goes_only_as_far_as_a_near_goal_and_then_holds_still
     assert passing[:2].abs().min() > 0.7
 
 
+def test_with_one_goal_a_prior_does_not_tell_demonstrations_apart_by_their_ends():
+    """Two ways from one start. If their ends show one goal, either way will do for either end."""
+    along = torch.linspace(0, 1, 21)
+    ways = [(torch.stack([along, side * along], 1), torch.full((20, 1), float(side))) for side in (1, -1)]
+    ends, here = torch.stack([latents[-1] for latents, _ in ways]), torch.zeros(1, 2)
+    noise = torch.randn(1, 200, 3, generator=torch.Generator().manual_seed(0))
+
+    def share(progress):
+        prior = FlowPrior.fit(Hindsight.of(ways), 2, 600, 0, CPU, progress=progress)
+        return (prior(here, here, here[:, :1], ends[:1], noise)[..., 0, 0] > 0).float().mean()
+
+    assert 0.25 < share(Progress(ends)) < 0.8 < share(None)
+
+
+@pytest.mark.parametrize(("episodes", "noise"), [(10, 0.2), (550, 0.1), (2500, 0.03)])
+def test_the_prior_gets_more_noise_the_less_data_there_is(episodes, noise, in_tmp):
+    still = Episode(np.zeros((21, 16, 16, 3), np.uint8), np.zeros((100, 2), np.float32), 5)
+    write_episodes("data.h5", [still] * episodes, {})
+    assert choose(open_dataset("data.h5"), 0, CPU).recipe(None).schedule.prior_noise == noise
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("columns", [["--cameras", "front"], ["--cameras", "front", "--proprio", "joints"]])
+def test_recordings_of_one_job_give_an_agent_that_needs_no_goal(columns, in_tmp, monkeypatch):
+    np.savez("robot.npz", **(rows := robot_recording(10, 40)))
+    given, fit = [], FlowPrior.fit
+    monkeypatch.setattr(FlowPrior, "fit", lambda *on, **how: given.append((on[-1], how)) or fit(*on, **how))
+    assert main(["make", "--dataset", "robot.npz", *columns, "--one-goal", "--minutes", "0.1"]) == 0
+    agent, ((ends, how),) = TempoAgent.from_pretrained("runs/robot-agent"), given
+    assert (how["noise"], agent.settings.subgoals) == (0.2, "goal")
+    (examples,) = agent.parts.goal
+    np.testing.assert_allclose(agent.decider.model.encode(np.stack(examples)), ends.examples, atol=1e-3)
+    assert agent.act({name: rows[name][0] for name in ("front", "joints")}).shape == (2,)
+
+
 @pytest.mark.parametrize("task", ["TwoRoom", None])
 def test_a_prior_lands_only_where_0_is_known_to_be_no_move(task, dataset, tmp_path, monkeypatch):
     write_episodes(tmp_path / "data.h5", dataset.read(range(10)), {"task": task} if task else {})
@@ -156,6 +192,16 @@ def test_a_disturbed_frame_keeps_a_small_thing_near_its_place(seed):
     assert len({one.tobytes() for one in frames}) > 1
 
 
+@given(st.integers(0, 2**32 - 1))
+def test_a_recoloured_frame_moves_nothing_and_keeps_grey_grey_and_red_red(seed):
+    frames = np.full((8, 16, 16, 3), 100, np.uint8)
+    frames[:, 3, 5] = 200, 30, 30
+    recolour(frames, np.random.default_rng(seed))
+    assert np.argwhere((frames != frames[:, :1, :1]).any((0, 3))).tolist() == [[3, 5]]
+    assert np.ptp(frames[:, 0, 0], axis=1).max() <= 1 and not frames[:, 3, 5].argmax(1).any()
+    assert len({one.tobytes() for one in frames}) > 1
+
+
 def test_the_coming_actions_stay_inside_their_episode():
     episodes = [
         Episode(np.zeros((3, 8, 8, 3), np.uint8), first + np.arange(10)[:, None], 5) for first in (0, 100)
@@ -179,17 +225,17 @@ def test_muon_steps_about_as_far_in_every_direction(seed, rows, columns):
     assert sizes.min() > 0.6 and sizes.max() < 1.25
 
 
-OURS = Recipe("actions", 40, 4, 1e-2, encoder="deep", auxiliary_weight=1, muon=True)
+OURS = Recipe("actions", 40, 4, 1e-2, encoder="deep", auxiliary_weight=1, muon=True, recolour=True)
 
 
-def recoloured(dataset, indices, path):
+def redrawn(dataset, indices, path):
     episodes = (replace(one, frames=one.frames[..., ::-1]) for one in dataset.read(indices))
     write_episodes(path, episodes, dataset.record)
     return open_dataset(path)
 
 
 def test_twins_get_the_latents_of_the_frames_that_they_redraw(dataset, tmp_path):
-    twins, (unseen,) = recoloured(dataset, range(5), tmp_path / "twins.h5"), dataset.read([9])
+    twins, (unseen,) = redrawn(dataset, range(5), tmp_path / "twins.h5"), dataset.read([9])
 
     def gap(name, **given):
         model = train_world_model(dataset, tmp_path / name, OURS, **given)
@@ -200,7 +246,19 @@ def test_twins_get_the_latents_of_the_frames_that_they_redraw(dataset, tmp_path)
 
     assert gap("with", twins=twins) < 0.7 * gap("without")
     with pytest.raises(InputError, match="not the first episodes"):
-        gap("others", twins=recoloured(dataset, [1, 2], tmp_path / "others.h5"))
+        gap("others", twins=redrawn(dataset, [1, 2], tmp_path / "others.h5"))
+
+
+def test_recolouring_steadies_the_latent_under_the_colour_jitter_of_evaluation(dataset, tmp_path):
+    with gym.make("tempo_envs:tempo/TwoRoom-v0", image_size=32, shift="colour_jitter") as env:
+        pairs = [(env.reset(seed=seed)[0], env.unwrapped.render()) for seed in range(20)]
+    jittered, clean = torch.from_numpy(np.array(pairs)).unbind(1)
+
+    def gap(recolour):
+        model = train_world_model(dataset, tmp_path / str(recolour), replace(OURS, recolour=recolour))
+        return (model.encode(jittered) - model.encode(clean)).norm() / model.encode(clean).std(0).norm()
+
+    assert 0 < gap(True) < 0.7 * gap(False)
 
 
 def test_a_resumed_encoder_equals_an_unbroken_one(dataset, tmp_path, monkeypatch):

@@ -4,6 +4,9 @@ from functools import cache
 
 import cv2
 import numpy as np
+import torch
+
+from tempo_agents.world_models.training.augmentation import hue_rotations
 
 SHARE = 0.5  # of the frames get each change
 SLIP, BLUR = 1 / 32, 1 / 64  # at most, as shares of the side
@@ -12,6 +15,11 @@ CHANGES = [  # for the records
     f"on {SHARE:.0%} of the frames each: a shift of up to {SLIP:.1%} of the side, a Gaussian blur of up to "
     f"{BLUR:.1%}, a colour matrix within {TINT} of the identity, and noise of up to {NOISE:g} of 255"
 ]
+LEVELS, HUE = 0.25, 0.06  # at most: on exposure, contrast and saturation, and as a share of a turn
+RECOLOURING = (
+    f"the same latent for a frame with its exposure, contrast and saturation changed by up to {LEVELS:.0%}, "
+    f"and its hue by up to {HUE} of a turn"
+)
 
 
 def disturb(frames: np.ndarray, rng: np.random.Generator, strength: float = 1.0) -> None:
@@ -30,6 +38,16 @@ def disturb(frames: np.ndarray, rng: np.random.Generator, strength: float = 1.0)
             grain = _grain(seen.size)[rng.integers(seen.size) :][: seen.size].reshape(seen.shape)
             seen = cv2.addWeighted(seen, 1, grain, strength * NOISE * rng.random(), 0, dtype=cv2.CV_8U)
         frame[:] = seen
+
+
+def recolour(frames: np.ndarray, rng: np.random.Generator) -> None:
+    """As another light or a camera's automatic settings would. Nothing moves, so no keypoint should."""
+    turned = hue_rotations(torch.from_numpy(HUE * rng.uniform(-1, 1, len(frames))).float()).numpy()
+    for frame, hue in zip(frames, turned, strict=True):
+        exposure, contrast, saturation = 1 + LEVELS * rng.uniform(-1, 1, 3)
+        colours = exposure * (saturation * hue + (1 - saturation) / 3)
+        lift = (1 - contrast) * colours @ frame.mean((0, 1))
+        frame[:] = cv2.transform(np.ascontiguousarray(frame), np.column_stack([contrast * colours, lift]))
 
 
 @cache

@@ -13,7 +13,7 @@ from tempo_agents.networks import MODES, WIDTH, Mixture, Residual, mlp
 from tempo_agents.world_models.compact.encoders import DETAIL
 from tempo_agents.world_models.compact.model import CompactWorldModel
 from tempo_agents.world_models.recipe import NOISE_RAMP, Recipe
-from tempo_agents.world_models.training.camera import disturb
+from tempo_agents.world_models.training.camera import disturb, recolour
 from tempo_agents.world_models.training.clips import Clips
 from tempo_agents.world_models.training.optimisation import Stage
 
@@ -22,7 +22,7 @@ COMING_BLOCKS = 4  # whose mean actions are predicted
 THUMBNAIL, SAMPLE_FRAMES = 32, 1000
 CATCH_UP = 0.15  # of the steps
 SLOW_VALUES = 12
-TWINS, TWINS_FROM, TWINS_WEIGHT = 6, 0.5, 10.0  # pairs in a step, from that share of the steps on
+TWINS, TWINS_FROM, TWINS_WEIGHT = 6, 0.5, 10.0  # pairs of each kind in a step, and when twins begin
 
 
 class Heads(nn.Module):
@@ -93,6 +93,18 @@ def coming_actions_stage(
     mean, std = model.action_mean[: model.action_dim], model.action_std[: model.action_dim]
     heres, theres = map(list, zip(*combinations(range(1 + len(AHEAD)), 2), strict=True))
 
+    def alike(step: int, rng: np.random.Generator) -> Tensor:
+        """Frames in pairs, which show one state and are to get one latent."""
+        pairs = [clips.frames[:0]]
+        if twins and step >= TWINS_FROM * recipe.steps:
+            chosen = rng.integers(len(twins.frames), size=TWINS)
+            pairs.append(torch.stack([clips.frames[chosen], twins.frames[chosen]], 1).flatten(0, 1))
+        if recipe.recolour and step >= NOISE_RAMP * recipe.steps:
+            pairs.append(clips.frames[rng.integers(len(clips.frames), size=TWINS).repeat(2)])
+            for pictures in cameras(pairs[-1]):
+                recolour(pictures.numpy()[1::2], rng)
+        return torch.cat(pairs)
+
     def losses(step: int, rng: np.random.Generator) -> tuple[dict[str, Tensor], Tensor]:
         first = clips.sample(recipe.batch_size, 1, rng)[0][:, 0]
         rows = torch.stack([first, *(clips.later(first, blocks, rng) for blocks in AHEAD)], 1)
@@ -100,10 +112,7 @@ def coming_actions_stage(
         clean = cameras(frames)[0].clone().to(device)
         for pictures in cameras(frames) if recipe.augment else ():
             disturb(pictures.numpy(), rng, min(1, step / (NOISE_RAMP * recipe.steps)))
-        paired = frames[:0]
-        if twins and step >= TWINS_FROM * recipe.steps:
-            chosen = rng.integers(len(twins.frames), size=TWINS)
-            paired = torch.cat([clips.frames[chosen], twins.frames[chosen]])
+        paired = alike(step, rng)
         with torch.set_grad_enabled(not trained or step >= CATCH_UP * recipe.steps):
             encoded = model.encode(torch.cat([frames, paired]).to(device))
         latents = encoded[: len(frames)].unflatten(0, rows.shape)
@@ -128,8 +137,9 @@ def coming_actions_stage(
             terms |= heads.auxiliary_errors(cores, latents[..., core:] / DETAIL, sums)
         total = torch.stack([recipe.loss_weights[name] * term for name, term in terms.items()]).sum()
         if len(paired):
-            gap = torch.sub(*encoded[len(frames) :].chunk(2))
-            terms["twins"] = torch.cat([gap[:, :core], gap[:, core:] / DETAIL], 1).square().mean()
+            gap = encoded[len(frames) :: 2] - encoded[len(frames) + 1 :: 2]
+            gap = torch.cat([gap[:, :core], gap[:, core:] / DETAIL], 1)
+            terms["twins"] = gap.square().mean(1).sum() / TWINS
             total = total + TWINS_WEIGHT * terms["twins"]
         if model.tiled:
             firsts = frames.unflatten(0, rows.shape)[:, 0].to(device)

@@ -120,6 +120,8 @@ def write_trained(
     train = dict(train)
     if train.get("augment"):
         train["augmentations"] = camera.CHANGES if train["objective"] == ACTIONS else AUGMENTATIONS
+    if train.get("recolour") and train["objective"] == ACTIONS:
+        train["augmentations"] = [*train.get("augmentations", ()), camera.RECOLOURING]
     history = {"task": data.record.get("task"), "train": train, "verdict": found}
     record, tensors = checkpoints.pack_world_model(model)
     with atomic(out, overwrite=overwrite, folder=checkpoints.MODEL_FOLDER, work=work) as draft:
