@@ -192,7 +192,8 @@ def arms_table(folder: str) -> str:
         [
             one,
             arms["random"]["windows"],
-            *(rate(arms[name]) if name == "random" else estimate(arms[name], "success") for name in names),
+            rate(arms["random"]),
+            *(estimate(arms[name], "success") if name in arms else "" for name in names[1:]),
         ]
         for one, arms in found
     ]
