@@ -10,7 +10,6 @@ from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.trained_view import as_trained
 from tempo_agents.making import lessons
-from tempo_agents.making.choosing import Choices
 from tempo_agents.making.recipes import AgentRecipe
 from tempo_agents.making.schedule import Schedule
 from tempo_agents.metric.registry import name_of
@@ -89,9 +88,11 @@ def training_of(agent: TempoAgent) -> Recipe:
     return replace(recipe, learning_rate=LEARNING_RATE)
 
 
-def recipe_from(agent: TempoAgent, task: str | None, choices: Choices) -> AgentRecipe:
+def recipe_from(
+    agent: TempoAgent, task: str | None, steps: int, head_steps: int, noise: float
+) -> AgentRecipe:
     """Every part that it has learns for so many more steps, and it plans as before."""
-    parts, metric, head_steps = agent.parts, agent.metric, choices.head_steps
+    parts, metric = agent.parts, agent.metric
     schedule = Schedule(
         head_steps,
         0,
@@ -101,9 +102,9 @@ def recipe_from(agent: TempoAgent, task: str | None, choices: Choices) -> AgentR
         subgoal_steps=head_steps * (parts.proposer is not None),
         decoder_steps=min(head_steps // 2, Schedule.offline_steps) * (parts.decoder is not None),
         sharp_prior=getattr(parts.prior, "sharp", True),
-        prior_noise=choices.prior_noise,
+        prior_noise=noise,
     )
-    training = replace(training_of(agent), steps=choices.steps, rollout_steps=head_steps // 2)
+    training = replace(training_of(agent), steps=steps, rollout_steps=head_steps // 2)
     return AgentRecipe(task, None, training, schedule, name_of(metric), settings=agent.settings.plain())
 
 

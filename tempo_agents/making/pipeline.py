@@ -204,7 +204,8 @@ class Making:
         logger.info("Chosen:\n  %s", "\n  ".join(choices.reasons))
         logger.info("Training will take about %d min.", choices.minutes)
         if start:
-            return going_on.recipe_from(start, task, choices), choices.reasons
+            more = going_on.recipe_from(start, task, choices.steps, choices.head_steps, choices.prior_noise)
+            return more, choices.reasons
         one_goal = self.one_goal or (task and resolve(task).task.one_goal and not self.goal)
         return for_one_goal(choices.recipe(task)) if one_goal else choices.recipe(task), choices.reasons
 
