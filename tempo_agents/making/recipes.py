@@ -53,7 +53,8 @@ def whole_task_recipe(
     """Our one recipe. `steps` train its encoder, and `head_steps` its prior; the other parts follow those."""
     encoder = Recipe(ACTIONS, steps, 24, 3e-3, 1e-2, model_image_size=64, augment=True, encoder="deep")
     encoder = replace(encoder, predictor_width=256, rollout_steps=head_steps // 2)
-    encoder = replace(encoder, **{"auxiliary_weight": 1.0, "muon": True, "recolour": True, **training})
+    encoder = replace(encoder, auxiliary_weight=1.0, muon=True, recolour=True)
+    encoder = replace(encoder, **training)
     kappa = 5 * encoder.action_block
     schedule = Schedule(
         head_steps, 0, kappa=kappa, max_gap=3 * kappa, prior_steps=head_steps, subgoal_steps=head_steps

@@ -32,10 +32,10 @@ CHUNKED = {"execute": 2}
 BLIND = {"subgoals": "goal", "search": "icem", "weight": 0.5, "execute": SearchSettings.execute}
 # Ways to plan with the one recipe's parts, as changes to its settings. On a tie the earlier one is kept.
 ARMS: dict[str, dict[str, Any]] = {
-    "subgoals + prior (ours)": {},
-    "subgoals + retrying prior (ours)": RETRYING,
-    "subgoals + chunked prior (ours)": CHUNKED,
-    "subgoals + ranked prior (ours)": RANKED,
+    "subgoals + prior (ours)": {"subgoals": "proposed"},
+    "subgoals + retrying prior (ours)": {"subgoals": "proposed", **RETRYING},
+    "subgoals + chunked prior (ours)": {"subgoals": "proposed", **CHUNKED},
+    "subgoals + ranked prior (ours)": {"subgoals": "proposed", **RANKED},
     "prior alone (ours)": {"subgoals": "goal"},
     "ranked prior (ours)": {"subgoals": "goal", **RANKED},
     "blind search (ours)": BLIND,
@@ -74,8 +74,6 @@ class Trial:
 
     def _simulated(self, agent: TempoAgent, task: str, choose: bool) -> tuple[TempoAgent, Block, list[str]]:
         arms: dict[str, Any] = {}
-        if choose and agent.parts.proposer:  # one made for one goal starts without its subgoals
-            agent = agent.with_settings(subgoals="proposed")
         for name, changes in (ARMS if choose else {"agent": {}}).items():
             execute = min(changes.get("execute", agent.settings.execute), agent.settings.horizon)
             if agent.parts.can_take_back or not changes.get("retry"):
