@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from tempo_agents.making.recipes import AgentRecipe, whole_task_recipe
-from tempo_agents.making.schedule import Schedule
 from tempo_agents.networks import BATCH, WIDTH, Residual
+from tempo_agents.prior.flow_examples import noise_for
 from tempo_agents.world_models import CompactWorldModel
 from tempo_agents.world_models.recipe import Recipe
 from tempo_agents.world_models.training.compact import config_for
@@ -28,8 +28,6 @@ COLLECTING, ENCODER, HEADS, SCORING = 0.15, 0.42, 0.3, 0.1
 WANTED_FRAMES, TRIAL_SECONDS = 50_000, 3
 LEAST_STEPS, MOST_STEPS = 1000, 60_000
 FRAMES_AN_ENCODER_STEP = 3  # which is 32 passes over the data; more would learn it by heart
-# The prior's noise times the recorded blocks, and its most. A prior learns a small data set by heart.
-NOISE_BLOCKS, MOST_NOISE = 1000, 0.2
 GOING_ON = 0.3  # of a fresh agent's steps
 # Seconds, as multiples of the passes that are timed.
 ENCODER_STEP, HEADS_STEP = 2.05, 6.5
@@ -96,7 +94,7 @@ def choose(data: Dataset, deadline: float, device: torch.device, earlier: Recipe
         _rounded, np.minimum(wanted, [ENCODER * seconds / encoder, HEADS * seconds / heads])
     )
     horizon = int(np.clip(np.median(lengths) // (2 * block), 1, 5))
-    noise = round(float(np.clip(NOISE_BLOCKS * block / lengths.sum(), Schedule.prior_noise, MOST_NOISE)), 2)
+    noise = noise_for(lengths.sum() / block)
     cut_short = steps < _rounded(wanted[0]) or head_steps < _rounded(wanted[1])
     reasons = [
         f"Frames of {side} px, and blocks of {block} steps" + (f" at {fps:g} Hz." if fps else "."),

@@ -121,8 +121,7 @@ def fit_parts(
         if isinstance(earlier.prior, FlowPrior) or (
             not earlier.prior and (model.core or schedule.subgoal_steps)
         ):
-            still = torch.tensor(-np.divide(actions.mean, actions.std)).float().repeat(block)
-            landing = Landing(schedule.landing_share, still) if parts.can_take_back else None
+            landing = Landing.of(schedule.landing_share, actions, block) if parts.can_take_back else None
             ends = Progress(torch.stack([one.latents[-1] for one in shown])) if schedule.one_goal else None
             fit = partial(FlowPrior.fit, recorded, core, steps, seed, on, earlier.prior, ends)
             fit = partial(fit, sharp=schedule.sharp_prior, landing=landing, noise=schedule.prior_noise)

@@ -102,6 +102,7 @@ def recipe_from(
         subgoal_steps=head_steps * (parts.proposer is not None),
         decoder_steps=min(head_steps // 2, Schedule.offline_steps) * (parts.decoder is not None),
         sharp_prior=getattr(parts.prior, "sharp", True),
+        landing_share=agent.provenance.get("fit", {}).get("landing_share", 0),
         prior_noise=noise,
     )
     training = replace(training_of(agent), steps=steps, rollout_steps=head_steps // 2)

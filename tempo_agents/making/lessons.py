@@ -19,7 +19,7 @@ from tempo_agents.networks import BATCH, descend, seeded
 from tempo_agents.parts import Parts
 from tempo_agents.planning import Settings
 from tempo_agents.prior.flow import FlowPrior
-from tempo_agents.prior.flow_examples import Progress
+from tempo_agents.prior.flow_examples import LATENT_NOISE, Landing, Progress, noise_for
 from tempo_agents.prior.hindsight import Hindsight
 from tempo_agents.prior.training import fit_prior
 from tempo_agents.subgoals.proposed import Proposer
@@ -116,6 +116,10 @@ def with_prior(parts: Parts, model: FrozenModel, lessons: Sequence[Lesson], step
         progress = Progress(own.examples.cpu(), distances.numpy())
     elif proposer:
         proposer = Proposer.fit(recorded, core, steps, seed, on, proposer)
-    return replace(
-        parts, prior=FlowPrior.fit(recorded, core, steps, seed, on, prior, progress), proposer=proposer
-    )
+    # Without its first fit's noise and landing, it would unlearn what they taught.
+    first = parts.provenance.get("fit", {})
+    noise = min(first.get("prior_noise", LATENT_NOISE), noise_for(len(recorded.blocks)))
+    share = first.get("landing_share", 0) * parts.can_take_back
+    landing = Landing.of(share, parts.actions, block) if share else None
+    prior = FlowPrior.fit(recorded, core, steps, seed, on, prior, progress, landing=landing, noise=noise)
+    return replace(parts, prior=prior, proposer=proposer)

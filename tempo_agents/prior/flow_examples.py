@@ -1,7 +1,7 @@
 """What the flow prior learns from: recorded moves, each toward a target that is chosen in hindsight."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -9,15 +9,22 @@ from torch import Tensor
 
 from tempo_agents.networks import BATCH, Reader, normal_like
 from tempo_agents.prior.hindsight import Hindsight
+from tempo_datasets.actions import ActionStats
 
 PLAN_BLOCKS = 3
 NEAR_TARGETS, FAR_TARGET, FAR_SHARE = (2, 8), 25, 0.25  # in blocks: a subgoal's range, and a goal's mean
 # In spreads of the latent. A proposed subgoal is rough, so the prior must look at the frame for precision.
 TARGET_NOISE, LATENT_NOISE = 0.3, 0.03
+NOISE_BLOCKS, MOST_NOISE = 1500, 0.3  # the latents' noise times the recorded blocks, and its most
 FRESH_SHARE = 0.5  # of the examples have no history, or the prior would just go on with its last move
 SUBGOAL_SHARE = 0.4  # of a sharp prior's targets come with the keypoints of a goal beyond them
 LANDING_NOISE = 0.15  # of a target's usual noise
 OWN_SHARE = 0.85  # of the examples aim at the agent's own goal, where it learns that
+
+
+def noise_for(blocks: float) -> float:
+    """A prior learns a small data set by heart, so its latents get more noise."""
+    return round(float(np.clip(NOISE_BLOCKS / blocks, LATENT_NOISE, MOST_NOISE)), 2)
 
 
 class Progress(NamedTuple):
@@ -35,6 +42,10 @@ class Landing(NamedTuple):
 
     share: float
     still: Tensor  # the standardised block of no move
+
+    @classmethod
+    def of(cls, share: float, actions: ActionStats, block: int) -> Self:
+        return cls(share, torch.tensor(-np.divide(actions.mean, actions.std)).float().repeat(block))
 
 
 class Batch(NamedTuple):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tempo_agents import TempoAgent, networks
 from tempo_agents.cli import main
-from tempo_agents.making import lessons, practice
+from tempo_agents.making import going_on, lessons, practice
 from tempo_agents.making.playing import _least_mismatch
 from tempo_agents.metric.mismatch import Mismatch
 from tempo_agents.metric.own_goal import OwnGoal
@@ -68,6 +68,26 @@ def test_the_prior_learns_the_moves_that_made_progress(monkeypatch):
     prior = FlowPrior.fit(recorded, 1, 300, 0, torch.device("cpu"), None, progress)
     plans = prior(here, here, here, goal, torch.randn(1, 40, 3, generator=torch.Generator().manual_seed(0)))
     assert (plans > 0).float().mean() > 0.85
+
+
+@pytest.mark.parametrize(
+    ("first", "blocks", "noise", "share"),
+    [
+        ({"prior_noise": 0.25, "landing_share": 0.1}, 100, 0.25, 0.1),
+        ({"prior_noise": 0.25, "landing_share": 0.0}, 15_000, 0.1, 0),
+        ({}, 100, 0.03, 0),
+    ],
+)
+def test_a_prior_goes_on_landing_as_it_did_and_with_its_noise_until_data_is_plenty(
+    first, blocks, noise, share, monkeypatch
+):
+    agent, asked = TempoAgent.from_pretrained("best/pusht"), {}
+    agent.provenance["fit"] = first
+    monkeypatch.setattr(FlowPrior, "fit", lambda *_, **how: asked.update(how))
+    taught = lessons.Lesson(torch.zeros(blocks + 1, agent.metric.latent_dim), torch.zeros(blocks, 10), None)
+    lessons.with_prior(agent.parts, agent.decider.model, [taught], 1, 0)
+    assert (asked["noise"], asked["landing"].share if asked["landing"] else 0) == (noise, share)
+    assert going_on.recipe_from(agent, "PushT", 2, 2, noise).schedule.landing_share == share
 
 
 @pytest.fixture

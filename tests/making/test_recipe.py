@@ -115,7 +115,7 @@ def test_with_one_goal_a_prior_does_not_tell_demonstrations_apart_by_their_ends(
     assert 0.25 < share(Progress(ends)) < 0.8 < share(None)
 
 
-@pytest.mark.parametrize(("episodes", "noise"), [(10, 0.2), (550, 0.1), (2500, 0.03)])
+@pytest.mark.parametrize(("episodes", "noise"), [(10, 0.3), (825, 0.1), (3000, 0.03)])
 def test_the_prior_gets_more_noise_the_less_data_there_is(episodes, noise, in_tmp):
     still = Episode(np.zeros((21, 16, 16, 3), np.uint8), np.zeros((100, 2), np.float32), 5)
     write_episodes("data.h5", [still] * episodes, {})
@@ -130,7 +130,7 @@ def test_recordings_of_one_job_give_an_agent_that_needs_no_goal(columns, in_tmp,
     monkeypatch.setattr(FlowPrior, "fit", lambda *on, **how: given.append((on[-1], how)) or fit(*on, **how))
     assert main(["make", "--dataset", "robot.npz", *columns, "--one-goal", "--minutes", "0.1"]) == 0
     agent, ((ends, how),) = TempoAgent.from_pretrained("runs/robot-agent"), given
-    assert (how["noise"], agent.settings.subgoals) == (0.2, "goal")
+    assert (how["noise"], agent.settings.subgoals) == (0.3, "goal")
     (examples,) = agent.parts.goal
     np.testing.assert_allclose(agent.decider.model.encode(np.stack(examples)), ends.examples, atol=1e-3)
     assert agent.act({name: rows[name][0] for name in ("front", "joints")}).shape == (2,)
