@@ -114,7 +114,13 @@ def fit_parts(
         parts, record["guide"] = replace(parts, guide=guide), about("guide")
     if schedule.prior_steps or schedule.subgoal_steps:
         shown, moves = encoded(sources["prior"])
-        recorded = Hindsight.recorded(shown, [(one - actions.mean) / actions.std for one in moves], block)
+        moves = [(one - actions.mean) / actions.std for one in moves]
+        recorded = Hindsight.recorded(shown, moves, block)
+        if schedule.recolour:
+            again, _ = encode_some(
+                model, sources["prior"], schedule.kappa, seed, schedule.frames, recoloured=True
+            )
+            recorded = replace(recorded, recoloured=Hindsight.recorded(again, moves, block).latents)
         core, on = model.core or fitted.latent_dim, model.device
     earlier: Any = start or parts
     if steps := schedule.prior_steps:

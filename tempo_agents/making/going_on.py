@@ -92,7 +92,7 @@ def recipe_from(
     agent: TempoAgent, task: str | None, steps: int, head_steps: int, noise: float
 ) -> AgentRecipe:
     """Every part that it has learns for so many more steps, and it plans as before."""
-    parts, metric = agent.parts, agent.metric
+    parts, metric, first = agent.parts, agent.metric, agent.provenance.get("fit", {})
     schedule = Schedule(
         head_steps,
         0,
@@ -102,7 +102,8 @@ def recipe_from(
         subgoal_steps=head_steps * (parts.proposer is not None),
         decoder_steps=min(head_steps // 2, Schedule.offline_steps) * (parts.decoder is not None),
         sharp_prior=getattr(parts.prior, "sharp", True),
-        landing_share=agent.provenance.get("fit", {}).get("landing_share", 0),
+        landing_share=first.get("landing_share", 0),
+        recolour=first.get("recolour", False),
         prior_noise=noise,
     )
     training = replace(training_of(agent), steps=steps, rollout_steps=head_steps // 2)

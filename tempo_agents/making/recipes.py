@@ -59,7 +59,7 @@ def whole_task_recipe(
     schedule = Schedule(
         head_steps, 0, kappa=kappa, max_gap=3 * kappa, prior_steps=head_steps, subgoal_steps=head_steps
     )
-    schedule = replace(schedule, decoder_steps=min(head_steps // 4, Schedule.offline_steps))
+    schedule = replace(schedule, decoder_steps=min(head_steps // 4, Schedule.offline_steps), recolour=True)
     settings = {"subgoals": "proposed", "search": "guided", "weight": 1.0, "execute": 1, "rollouts": 0}
     return AgentRecipe(task, collection, encoder, schedule, "bootstrapped", settings=settings)
 
@@ -204,14 +204,15 @@ def _direct(made: AgentRecipe, **search: Any) -> AgentRecipe:
     return replace(made, schedule=schedule, settings=settings, kept_latents=1500)
 
 
-def _without_recolouring(made: AgentRecipe) -> AgentRecipe:
-    return replace(made, training=replace(made.training, recolour=False))
+def _recolouring(made: AgentRecipe, encoder: bool = False, prior: bool = False) -> AgentRecipe:
+    """For the agents that learned from recoloured frames in one of the recipe's two ways, or in neither."""
+    training, schedule = replace(made.training, recolour=encoder), replace(made.schedule, recolour=prior)
+    return replace(made, training=training, schedule=schedule)
 
 
-def _passing(made: AgentRecipe, sharp: bool = False) -> AgentRecipe:
-    """For the agents whose priors have not learned to land, most of which are not sharp either."""
-    schedule = replace(made.schedule, sharp_prior=sharp, landing_share=0.0)
-    return replace(_without_recolouring(made), schedule=schedule)
+def _passing(made: AgentRecipe) -> AgentRecipe:
+    """For the agents whose priors are not sharp, and have not learned to land."""
+    return _recolouring(replace(made, schedule=replace(made.schedule, sharp_prior=False, landing_share=0.0)))
 
 
 def _benchmark(task: str, episodes: int, steps: int, head_steps: int) -> AgentRecipe:
@@ -221,7 +222,8 @@ def _benchmark(task: str, episodes: int, steps: int, head_steps: int) -> AgentRe
 
 _TABLE = Collection(8000, 48, detour_share=0.3)
 _VARIED = replace(_TABLE, varied_share=0.7)
-_DEMOS = for_one_goal(_ours("GymPushT", None, 4000, 12_000))
+_SCENE = _recolouring(_ours("Scene", _light(1200, 0.2), 8000, 16_000), prior=True)
+_DEMOS = for_one_goal(_recolouring(_ours("GymPushT", None, 4000, 12_000), encoder=True))
 # What best/gympusht practised from. It has not been made again with those settings on.
 _UNPRACTISED = _passing(_ours("GymPushT", None, 4000, 12_000, auxiliary_weight=0.0, muon=False))
 _ROUTE = {"subgoals": "route", "search": "icem"}
@@ -231,25 +233,31 @@ _LONG_PLANS = {"search": "icem", "horizon": 10, "execute": 10, "samples": 1000, 
 RECIPES = {
     **_MADE,
     "best/tworoom": _best("lewm/tworoom", _ROUTE, Distillation(), (2000, 0.0)),
-    "best/pusht": _direct(_without_recolouring(_ours("PushT", _VARIED, 9000, 20_000)), **RANKED),
-    "best/pushobj": _direct(_passing(_ours("PushObj", _TABLE, 9000, 20_000)), **RANKED),
+    "best/pusht": _direct(_recolouring(_ours("PushT", _VARIED, 9000, 20_000)), **RANKED),
+    "best/pushobj": _direct(_recolouring(_ours("PushObj", _TABLE, 12_000, 30_000), encoder=True), **RANKED),
     "best/wall": _best("lewm/wall", _ROUTE, Distillation(), (2000, 0.0), False),
     "best/wallrandom": _best("lewm-idm/wallrandom", _LONG_PLANS),
     "best/reacher": _best("lewm/reacher", {"search": "icem"}, Distillation(), None, False),
     "best/pointmazemedium": _best("lewm/pointmazemedium", _ROUTE, Distillation(), (300, 0.3)),
     # Its ball is 2 px on a floor of every hue.
     "best/pointmazelarge": _best("lewm/pointmazelarge", _ROUTE, Distillation(steps=10_000, hue=0.08)),
-    "best/antumaze": _direct(_ours("AntUMaze", _light(1500, 0.3), 6000, 12_000)),
-    "best/cube": _direct(_without_recolouring(_ours("Cube", _light(800, 0.2), 6000, 12_000))),
-    "best/scene": _passing(_ours("Scene", _light(1200, 0.2), 8000, 16_000), sharp=True),
-    "best/ogbenchcubesingle": _benchmark("OGBenchCubeSingle", 600, 12_000, 30_000),
+    "best/antumaze": _direct(_recolouring(_ours("AntUMaze", _light(1500, 0.3), 6000, 12_000), encoder=True)),
+    "best/cube": _direct(_recolouring(_ours("Cube", _light(800, 0.2), 6000, 12_000))),
+    "best/scene": replace(
+        _SCENE,
+        schedule=replace(_SCENE.schedule, prior_steps=30_000),
+        other_data={"prior": _light(1600, 0.2)},
+    ),
+    "best/ogbenchcubesingle": _recolouring(
+        _benchmark("OGBenchCubeSingle", 600, 12_000, 30_000), encoder=True
+    ),
     # For the seeds and the controls, which take several agents.
     "small/ogbenchcubesingle": _passing(_benchmark("OGBenchCubeSingle", 200, 6000, 14_000)),
-    "best/ogbenchcubedouble": _without_recolouring(_benchmark("OGBenchCubeDouble", 400, 11_000, 20_000)),
+    "best/ogbenchcubedouble": _recolouring(_benchmark("OGBenchCubeDouble", 400, 11_000, 20_000)),
     "best/ogbenchscene": _passing(_benchmark("OGBenchScene", 300, 10_000, 20_000)),
     "demos/gympusht": replace(
         _DEMOS,
-        schedule=replace(_DEMOS.schedule, subgoal_steps=0, prior_noise=0.2),
+        schedule=replace(_DEMOS.schedule, subgoal_steps=0, prior_noise=0.3),
         settings={**_DEMOS.settings, "stay": False},
     ),
     # It goes straight to its one goal, and with a proposer too it would be too large to ship.

@@ -42,6 +42,8 @@ class Schedule:
     """The share of a flow prior's examples that stop at a goal within a block, where 0 is no move."""
     prior_noise: float = LATENT_NOISE
     """The noise on the latents that a flow prior learns from, as a share of their spread."""
+    recolour: bool = False
+    """Whether a flow prior and a proposer also learn from recoloured frames, toward goals that are not."""
     one_goal: bool = False
     """Whether all episodes end at one goal. A flow prior then mostly learns toward any episode's end."""
 

@@ -69,7 +69,7 @@ class FlowExamples:
     noise: float = LATENT_NOISE
 
     def __post_init__(self) -> None:
-        self._latents = self.read(self.recorded.latents).to(self.device)
+        self._latents = self.read(self.recorded.seen).to(self.device)
         self._blocks = self.recorded.blocks.to(self.device)
         self._own_goal = self.read(self.progress.examples).to(self.device) if self.progress else None
 
@@ -89,7 +89,8 @@ class FlowExamples:
         shift = self.noise * normal_like(target, rng)
         target[:, :core] += (roughness * normal_like(target, rng))[:, :core]
         last = blocks[rows] * latents.new_tensor(seen[:, None])
-        return Batch(latents[rows] + shift, latents[rows - seen] + shift, last, target, plans)
+        now = self.recorded.as_seen(rows, rng)
+        return Batch(latents[now] + shift, latents[now - seen] + shift, last, target, plans)
 
     def _starts(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         if not self.progress or self.progress.distances is None:

@@ -16,6 +16,7 @@ from tempo_datasets.errors import InputError
 FARTHEST_GOAL = 15  # blocks
 SCALE_ROWS = 10_000
 FRESH_SHARE = 0.25  # of the examples have no history, as at an episode's start
+RECOLOURED_SHARE = 0.4
 N = TypeVar("N", bound=Sized)
 
 
@@ -34,6 +35,7 @@ class Hindsight:
     latents: Tensor  # (N, D)
     blocks: Tensor  # (N, A), standardised: the one that led to each latent, and 0 before the first
     lengths: Tensor
+    recoloured: Tensor | None = None  # the latents of the same frames under other light
 
     @classmethod
     def of(cls, episodes: Sequence[tuple[Tensor, Tensor]]) -> Self:
@@ -75,6 +77,17 @@ class Hindsight:
         episodes = np.searchsorted(ends - np.arange(1, len(ends) + 1), starts, side="right")
         rows = starts + episodes
         return rows, ends[episodes] - 1 - rows, rows > (ends - lengths)[episodes]
+
+    @property
+    def seen(self) -> Tensor:
+        """The latents, and after them any recoloured ones."""
+        return self.latents if self.recoloured is None else torch.cat([self.latents, self.recoloured])
+
+    def as_seen(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Those rows in `seen`. A goal's picture is taken once, and the light may have changed since."""
+        if self.recoloured is None:
+            return rows
+        return rows + len(self.latents) * (rng.random(len(rows)) < RECOLOURED_SHARE)
 
     def sample(self, count: int, rng: np.random.Generator) -> Examples:
         """Nearer goals are drawn more often."""

@@ -46,18 +46,19 @@ class Proposer(Sized):
     ) -> Self:
         """A new one, or a copy of `start` that has learned more."""
         proposer = recorded.network(start, seed, cls, recorded.latents.shape[1], core)
-        latents = proposer.read(recorded.latents).to(device)
+        latents = proposer.read(recorded.seen).to(device)
 
         def loss(rng: np.random.Generator) -> Tensor:
             rows, left, has_past = recorded.starts(BATCH, rng)
             seen, strangers = has_past & (rng.random(BATCH) >= FRESH_SHARE), rng.random(BATCH) < STRANGERS
             gaps = np.minimum(left, np.where(strangers, AHEAD, rng.geometric(1 / FAR_TARGET, BATCH)))
-            goal = latents[np.where(strangers, rng.integers(len(latents), size=BATCH), rows + gaps)]
+            goal = latents[np.where(strangers, rng.integers(len(recorded.latents), size=BATCH), rows + gaps)]
             shift, miss = LATENT_NOISE * normal_like(torch.stack([goal, goal]), rng)
+            now = recorded.as_seen(rows, rng)
             situation = proposer.read.situation(
-                latents[rows] + shift, latents[rows - seen] + shift, goal + miss
+                latents[now] + shift, latents[now - seen] + shift, goal + miss
             )
-            changes = (latents[rows + np.minimum(gaps, AHEAD)] - latents[rows])[:, :core]
+            changes = (latents[rows + np.minimum(gaps, AHEAD)] - latents[now])[:, :core]
             return proposer.flow.errors(situation, changes, rng).mean()
 
         descend("subgoals", proposer.to(device), loss, steps, seed)

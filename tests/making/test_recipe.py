@@ -13,6 +13,7 @@ from tempo_agents import TempoAgent, networks
 from tempo_agents.cli import main
 from tempo_agents.making import trial
 from tempo_agents.making.choosing import choose
+from tempo_agents.making.episodes import encode_some
 from tempo_agents.metric import Track
 from tempo_agents.metric.bootstrapped import Bootstrapped
 from tempo_agents.metric.buffer import thinned
@@ -25,7 +26,7 @@ from tempo_agents.prior.hindsight import Hindsight
 from tempo_agents.subgoals.proposed import ProposedSubgoals, Proposer
 from tempo_agents.world_models import CompactConfig
 from tempo_agents.world_models.compact.encoders import CoreHead
-from tempo_agents.world_models.protocol import weights_hash
+from tempo_agents.world_models.protocol import FrozenModel, weights_hash
 from tempo_agents.world_models.recipe import Recipe
 from tempo_agents.world_models.training import muon, optimisation, train_world_model
 from tempo_agents.world_models.training.camera import disturb, recolour
@@ -88,6 +89,37 @@ def test_the_prior_heads_for_its_target_and_does_not_average_the_ways(sharp):
     noise = torch.randn(2, 20, 3, generator=torch.Generator().manual_seed(0))
     plans = prior(here, here, torch.zeros(2, 1), torch.tensor([[1.0], [-1.0]]), noise)
     assert plans.median(1).values.flatten().tolist() == pytest.approx([1] * 3 + [-1] * 3, abs=0.2)
+
+
+def test_a_prior_and_a_proposer_allow_for_light_that_has_changed_since_the_goals_picture():
+    keypoint = torch.randn(82, 1, generator=torch.Generator().manual_seed(0)) / 5
+    plain = replace(walks(), latents=torch.cat([walks().latents, keypoint], 1))
+    lit = replace(plain, recoloured=plain.latents + 1)  # which moves the core, and shows in a keypoint
+    here, goal, noise = torch.ones(1, 2), torch.tensor([[0.5, 0.0]]), torch.zeros(1, 1, 3)
+    moves = [
+        FlowPrior.fit(one, 1, 800, 0, CPU)(here, here, noise[0, :, :1], goal, noise)[0, 0, 0].item()
+        for one in (plain, lit)
+    ]
+    assert moves[0] < 0 and moves[1] == pytest.approx(1, abs=0.2)
+    # Five blocks on from 0 is 0.5, and from where it seems to be 1.5.
+    subgoal = Proposer.fit(lit, 1, 800, 0, CPU)(here[0], here[0], 4 * goal[0], torch.zeros(1, 1))
+    assert subgoal[0, 0].item() == pytest.approx(0.5, abs=0.15)
+
+
+def test_recoloured_episodes_are_the_same_ones_each_under_one_light_and_with_their_joints(tmp_path):
+    rows = robot_recording(20, 30)
+    rows["front"][:] = 60, 120, 180
+    data = open_dataset(rows, ["front", "joints"])
+    model = train_world_model(data, tmp_path / "model", Recipe("actions", 1, 4, encoder="deep"))
+    model.encode = lambda frames: torch.cat([one[:, 0, 0] for one in model.encoder.tiles(frames)[:2]], 1)
+    plain, lit = (
+        torch.stack([one.latents for one in tracks])
+        for tracks, _ in (
+            encode_some(FrozenModel(model, CPU), data, 5, 0, 60, recoloured=one) for one in (0, 1)
+        )
+    )
+    assert plain[..., 3:].equal(lit[..., 3:]) and plain[..., 3:].std(1).any()
+    assert not lit[..., :3].std(1).any() and len(lit[:, 0, :3].unique(dim=0)) == len(lit) > 1
 
 
 def test_a_prior_that_lands_goes_only_as_far_as_a_near_goal_and_then_holds_still():

@@ -270,8 +270,9 @@ def test_a_shipped_agent_was_made_as_its_recipe_says(name):
     assert steps == [schedule.prior_steps, schedule.subgoal_steps, schedule.decoder_steps]
     assert getattr(agent.parts.prior, "sharp", True) == schedule.sharp_prior
     if recipe.metric == "bootstrapped":
-        for setting, unrecorded in {"landing_share": 0, "prior_noise": 0.03, "one_goal": False}.items():
-            assert history["fit"].get(setting, unrecorded) == getattr(schedule, setting)
+        unrecorded = {"landing_share": 0, "prior_noise": 0.03, "recolour": False, "one_goal": False}
+        for setting, value in unrecorded.items():
+            assert history["fit"].get(setting, value) == getattr(schedule, setting)
     assert (history["task"], name_of(agent.metric)) == (recipe.task, recipe.metric)
     assert sum(one["episodes"] for one in history.get("practice", ())) == recipe.practice
     assert agent.settings == Settings(**recipe.settings)

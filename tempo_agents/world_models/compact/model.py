@@ -41,6 +41,10 @@ class CompactWorldModel(ScaledModel):
         cameras = self.encoder.cameras if self.tiled else [self.encoder]
         return [weight for camera in cameras for weight in camera.heatmaps.parameters()], KEYPOINT_RATE
 
+    def pictures(self, frames: Tensor) -> list[Tensor]:
+        """Views of each camera's part of the frames."""
+        return self.encoder.tiles(frames)[: self.config.cameras] if self.tiled else [frames]
+
     def standardise(self, blocks: Tensor) -> Tensor:
         """Action blocks as the predictor reads them. Choices have no order, so they are one-hot."""
         scaled = super().standardise(blocks)

@@ -41,13 +41,14 @@ def disturb(frames: np.ndarray, rng: np.random.Generator, strength: float = 1.0)
 
 
 def recolour(frames: np.ndarray, rng: np.random.Generator) -> None:
-    """As another light or a camera's automatic settings would. Nothing moves, so no keypoint should."""
+    """As another light or a camera's automatic settings would. Each of `frames` may be a whole clip."""
     turned = hue_rotations(torch.from_numpy(HUE * rng.uniform(-1, 1, len(frames))).float()).numpy()
     for frame, hue in zip(frames, turned, strict=True):
         exposure, contrast, saturation = 1 + LEVELS * rng.uniform(-1, 1, 3)
         colours = exposure * (saturation * hue + (1 - saturation) / 3)
-        lift = (1 - contrast) * colours @ frame.mean((0, 1))
-        frame[:] = cv2.transform(np.ascontiguousarray(frame), np.column_stack([contrast * colours, lift]))
+        rows = np.ascontiguousarray(frame).reshape(-1, *frame.shape[-2:])
+        lift = (1 - contrast) * colours @ rows.mean((0, 1))
+        frame[:] = cv2.transform(rows, np.column_stack([contrast * colours, lift])).reshape(frame.shape)
 
 
 @cache

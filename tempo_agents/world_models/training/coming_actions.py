@@ -84,12 +84,8 @@ def coming_actions_stage(
     `twins` are the first of the clips' episodes as the agent will see them. They get the same latents.
     """
     device, core = model.action_mean.device, model.config.core
-
-    def cameras(frames: Tensor) -> list[Tensor]:
-        return model.encoder.tiles(frames)[: model.config.cameras] if model.tiled else [frames]
-
     sample = clips.frames[:: -(-len(clips.frames) // SAMPLE_FRAMES)]
-    heads = Heads(model, cameras(sample)[0]).to(device)
+    heads = Heads(model, model.pictures(sample)[0]).to(device)
     mean, std = model.action_mean[: model.action_dim], model.action_std[: model.action_dim]
     heres, theres = map(list, zip(*combinations(range(1 + len(AHEAD)), 2), strict=True))
 
@@ -101,7 +97,7 @@ def coming_actions_stage(
             pairs.append(torch.stack([clips.frames[chosen], twins.frames[chosen]], 1).flatten(0, 1))
         if recipe.recolour and step >= NOISE_RAMP * recipe.steps:
             pairs.append(clips.frames[rng.integers(len(clips.frames), size=TWINS).repeat(2)])
-            for pictures in cameras(pairs[-1]):
+            for pictures in model.pictures(pairs[-1]):
                 recolour(pictures.numpy()[1::2], rng)
         return torch.cat(pairs)
 
@@ -109,8 +105,8 @@ def coming_actions_stage(
         first = clips.sample(recipe.batch_size, 1, rng)[0][:, 0]
         rows = torch.stack([first, *(clips.later(first, blocks, rng) for blocks in AHEAD)], 1)
         frames = clips.frames[rows.flatten()]
-        clean = cameras(frames)[0].clone().to(device)
-        for pictures in cameras(frames) if recipe.augment else ():
+        clean = model.pictures(frames)[0].clone().to(device)
+        for pictures in model.pictures(frames) if recipe.augment else ():
             disturb(pictures.numpy(), rng, min(1, step / (NOISE_RAMP * recipe.steps)))
         paired = alike(step, rng)
         with torch.set_grad_enabled(not trained or step >= CATCH_UP * recipe.steps):

@@ -52,7 +52,7 @@ def joint_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage
 def _augmented(model: CompactWorldModel, frames: Tensor) -> Tensor:
     if not model.tiled:
         return augmented(frames)
-    for tile in model.encoder.tiles(frames := frames.float())[: model.config.cameras]:
+    for tile in model.pictures(frames := frames.float()):
         tile.copy_(augmented(tile.clone()))
     return frames
 
