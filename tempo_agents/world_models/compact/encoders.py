@@ -66,8 +66,8 @@ class KeypointEncoder(nn.Module):
         heat = self.heatmaps(pixels).flatten(2)
         attention = heat.softmax(-1)
         keypoints = (attention @ self.grid).flatten(1)
-        if self.training and noise:
-            keypoints = keypoints + noise * torch.randn_like(keypoints)
+        if self.training and noise:  # drawn on the CPU, so that a seed means the same on every device
+            keypoints = keypoints + noise * torch.randn(keypoints.shape).to(keypoints)
         return self._features(keypoints, heat, attention)
 
     def _heatmaps(self, config: CompactConfig) -> tuple[nn.Sequential, int]:

@@ -36,10 +36,14 @@ class CompactWorldModel(ScaledModel):
         if config.action_head:
             self.action_head = ActionHead(config.latent_dim, config.action_head, block_width)
 
+    @property
+    def cameras(self) -> list[Any]:
+        """Each camera's keypoint encoder."""
+        return list(self.encoder.cameras) if self.tiled else [self.encoder]
+
     def adaptable(self) -> tuple[list[Tensor], float]:
         """The weights that `adapt` tunes, and their rate: a shift changes how keypoints are found."""
-        cameras = self.encoder.cameras if self.tiled else [self.encoder]
-        return [weight for camera in cameras for weight in camera.heatmaps.parameters()], KEYPOINT_RATE
+        return [weight for camera in self.cameras for weight in camera.heatmaps.parameters()], KEYPOINT_RATE
 
     def pictures(self, frames: Tensor) -> list[Tensor]:
         """Views of each camera's part of the frames."""

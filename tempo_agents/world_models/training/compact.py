@@ -134,7 +134,5 @@ def _stated_actions(file: Dataset) -> ActionStats:
 
 
 def _set_scenery(model: CompactWorldModel, frames: torch.Tensor) -> None:
-    encoder, median = model.encoder, frames.median(0).values
-    pairs = zip(encoder.cameras, encoder.tiles(median), strict=False) if model.tiled else [(encoder, median)]
-    for camera, scenery in pairs:
+    for camera, scenery in zip(model.cameras, model.pictures(frames.median(0).values), strict=True):
         camera.scenery.copy_(scenery)

@@ -50,10 +50,8 @@ def joint_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Stage
 
 
 def _augmented(model: CompactWorldModel, frames: Tensor) -> Tensor:
-    if not model.tiled:
-        return augmented(frames)
-    for tile in model.pictures(frames := frames.float()):
-        tile.copy_(augmented(tile.clone()))
+    for picture in model.pictures(frames := frames.float()):
+        picture.copy_(augmented(picture.clone()))
     return frames
 
 
@@ -70,7 +68,7 @@ def rollout_stage(model: CompactWorldModel, clips: Clips, recipe: Recipe) -> Sta
         latents, blocks = table[rows], blocks.to(device)
         if recipe.action_noise:
             planned = blocks[:, context - 1 :]
-            planned += recipe.action_noise * model.action_std * torch.randn_like(planned)
+            planned += recipe.action_noise * model.action_std * torch.randn(planned.shape).to(device)
         return {"total": rollout_error(model, latents, blocks)}, latents
 
     return Stage("rollout", recipe.rollout_steps, model.predictor, losses)
