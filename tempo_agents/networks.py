@@ -11,7 +11,10 @@ import torch
 from torch import Tensor, nn
 from tqdm import trange
 
+from tempo_agents.muon import optimisers_for
+
 WIDTH, BATCH, RATE, WARMUP_STEPS, WEIGHT_DECAY = 256, 256, 2e-3, 100, 0.05
+MUON_BATCH, MUON_RATE = 1024, 4e-3  # its step costs as much as such a batch does
 MODES, LOG_STD_RANGE = 4, (-3.0, 1.0)
 TIME_WAVES, LATEST = 4, 0.7  # past that time, a flow's loss gains no more weight
 SMOOTH = 0.1  # under which a sharp loss is squared after all
@@ -117,23 +120,32 @@ def seeded(seed: int) -> Iterator[None]:
 @torch.inference_mode(False)  # the caller's loop may well have turned gradients off
 @torch.enable_grad()
 def descend(
-    name: str, network: nn.Module, loss: Callable[[np.random.Generator], Tensor], steps: int, seed: int
+    name: str,
+    network: nn.Module,
+    loss: Callable[[np.random.Generator], Tensor],
+    steps: int,
+    seed: int,
+    muon: bool = False,
 ) -> None:
-    """AdamW, with a warm-up and a cosine decay. Each step has a random stream of its own."""
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    """AdamW or Muon, with a warm-up and a cosine decay. Each step has a random stream of its own."""
+    matrices = [one for one in network.parameters() if muon and one.ndim > 1]
+    optimisers = optimisers_for(network, matrices, weight_decay=WEIGHT_DECAY, fused=True).values()
     for step in trange(steps, desc=name, unit="step", disable=None, leave=False):
         decay = (1 + math.cos(math.pi * step / steps)) / 2
-        optimiser.param_groups[0]["lr"] = RATE * min(1, (step + 1) / WARMUP_STEPS) * decay
-        take_step(network, optimiser, loss(np.random.default_rng([seed, step])))
+        rate = (MUON_RATE if muon else RATE) * min(1, (step + 1) / WARMUP_STEPS) * decay
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = rate
+        take_step(network, loss(np.random.default_rng([seed, step])), *optimisers)
     round_to_half(network)
 
 
-def take_step(network: nn.Module, optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
-    optimiser.zero_grad()
+def take_step(network: nn.Module, loss: Tensor, *optimisers: torch.optim.Optimizer) -> None:
+    network.zero_grad()
     loss.backward()
     # A CPU's default is the slow loop, and MPS has no other.
     nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=loss.device.type == "cpu" or None)
-    optimiser.step()
+    for optimiser in optimisers:
+        optimiser.step()
 
 
 def round_to_half(network: nn.Module) -> None:

@@ -27,7 +27,7 @@ STEPS_A_SECOND = 18  # for each multiple of BLOCK in a block, which then lasts a
 COLLECTING, ENCODER, HEADS, SCORING = 0.15, 0.42, 0.3, 0.1
 WANTED_FRAMES, TRIAL_SECONDS = 50_000, 3
 LEAST_STEPS, MOST_STEPS = 1000, 60_000
-FRAMES_AN_ENCODER_STEP = 3  # which is 32 passes over the data; more would learn it by heart
+PASSES = 32  # of the encoder over the data; more would learn it by heart
 GOING_ON = 0.3  # of a fresh agent's steps
 # Seconds, as multiples of the passes that are timed.
 ENCODER_STEP, HEADS_STEP = 2.05, 6.5
@@ -88,7 +88,7 @@ def choose(data: Dataset, deadline: float, device: torch.device, earlier: Recipe
     side = recipe.model_image_size
     encoder, heads = _step_seconds(data, recipe, device)
     seconds, frames = deadline - time.monotonic(), int(data.lengths[data.indices("train")].sum())
-    wanted = np.clip([frames / FRAMES_AN_ENCODER_STEP, frames], LEAST_STEPS, MOST_STEPS)
+    wanted = np.clip([PASSES * frames / (4 * recipe.batch_size), frames], LEAST_STEPS, MOST_STEPS)
     wanted *= GOING_ON if earlier else 1
     steps, head_steps = map(
         _rounded, np.minimum(wanted, [ENCODER * seconds / encoder, HEADS * seconds / heads])
@@ -100,8 +100,8 @@ def choose(data: Dataset, deadline: float, device: torch.device, earlier: Recipe
         f"Frames of {side} px, and blocks of {block} steps" + (f" at {fps:g} Hz." if fps else "."),
         *[f"Goals of {horizon * block} steps are near, for episodes of {np.median(lengths):g}."]
         * (not earlier),
-        f"{steps:,} steps on the encoder, and {head_steps:,} each on the distance, the subgoals and the "
-        f"prior, for {frames:,} frames." + " More --minutes would give more." * cut_short,
+        f"{steps:,} steps on the encoder, and {head_steps * BATCH:,} examples each for the distance, the "
+        f"subgoals and the prior, from {frames:,} frames." + " More --minutes would give more." * cut_short,
         f"Noise of {noise:g} on the prior's latents, for {lengths.sum() // block:,} blocks.",
     ]
     minutes = math.ceil((steps * encoder + head_steps * heads) / 60)

@@ -131,14 +131,13 @@ def fit_parts(
             ends = Progress(torch.stack([one.latents[-1] for one in shown])) if schedule.one_goal else None
             fit = partial(FlowPrior.fit, recorded, core, steps, seed, on, earlier.prior, ends)
             fit = partial(fit, sharp=schedule.sharp_prior, landing=landing, noise=schedule.prior_noise)
-            prior = _once(work, FlowPrior, fit)
+            prior = _once(work, FlowPrior, partial(fit, muon=schedule.muon))
         else:
             prior = _once(work, Prior, partial(fit_prior, recorded, steps, seed, on, earlier.prior))
         parts, record["prior"] = replace(parts, prior=prior), about("prior", steps=steps)
     if steps := schedule.subgoal_steps:
-        proposer = _once(
-            work, Proposer, partial(Proposer.fit, recorded, core, steps, seed, on, earlier.proposer)
-        )
+        propose = partial(Proposer.fit, recorded, core, steps, seed, on, earlier.proposer, schedule.muon)
+        proposer = _once(work, Proposer, propose)
         parts, record["subgoals"] = replace(parts, proposer=proposer), about("prior", steps=steps)
     if schedule.decoder_steps:
         parts = with_decoder(parts, model, sources["decoder"], schedule.decoder_steps, seed)

@@ -92,7 +92,7 @@ def recipe_from(
     agent: TempoAgent, task: str | None, steps: int, head_steps: int, noise: float
 ) -> AgentRecipe:
     """Every part that it has learns for so many more steps, and it plans as before."""
-    parts, metric, first = agent.parts, agent.metric, agent.provenance.get("fit", {})
+    parts, metric, first = agent.parts, agent.metric, Schedule.as_learned(agent.provenance)
     schedule = Schedule(
         head_steps,
         0,
@@ -102,8 +102,8 @@ def recipe_from(
         subgoal_steps=head_steps * (parts.proposer is not None),
         decoder_steps=min(head_steps // 2, Schedule.offline_steps) * (parts.decoder is not None),
         sharp_prior=getattr(parts.prior, "sharp", True),
-        landing_share=first.get("landing_share", 0),
-        recolour=first.get("recolour", False),
+        landing_share=first.landing_share,
+        recolour=first.recolour,
         prior_noise=noise,
     )
     training = replace(training_of(agent), steps=steps, rollout_steps=head_steps // 2)

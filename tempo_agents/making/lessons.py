@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from tempo_agents.making.recipes import TO_OWN_GOAL
+from tempo_agents.making.schedule import Schedule
 from tempo_agents.metric import Track
 from tempo_agents.metric.bootstrapped import Bootstrapped
 from tempo_agents.metric.mismatch import Mismatch
@@ -19,7 +20,7 @@ from tempo_agents.networks import BATCH, descend, seeded
 from tempo_agents.parts import Parts
 from tempo_agents.planning import Settings
 from tempo_agents.prior.flow import FlowPrior
-from tempo_agents.prior.flow_examples import LATENT_NOISE, Landing, Progress, noise_for
+from tempo_agents.prior.flow_examples import Landing, Progress, noise_for
 from tempo_agents.prior.hindsight import Hindsight
 from tempo_agents.prior.training import fit_prior
 from tempo_agents.subgoals.proposed import Proposer
@@ -117,9 +118,9 @@ def with_prior(parts: Parts, model: FrozenModel, lessons: Sequence[Lesson], step
     elif proposer:
         proposer = Proposer.fit(recorded, core, steps, seed, on, proposer)
     # Without its first fit's noise and landing, it would unlearn what they taught.
-    first = parts.provenance.get("fit", {})
-    noise = min(first.get("prior_noise", LATENT_NOISE), noise_for(len(recorded.blocks)))
-    share = first.get("landing_share", 0) * parts.can_take_back
+    first = Schedule.as_learned(parts.provenance)
+    noise = min(first.prior_noise, noise_for(len(recorded.blocks)))
+    share = first.landing_share * parts.can_take_back
     landing = Landing.of(share, parts.actions, block) if share else None
     prior = FlowPrior.fit(recorded, core, steps, seed, on, prior, progress, landing=landing, noise=noise)
     return replace(parts, prior=prior, proposer=proposer)

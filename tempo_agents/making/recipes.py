@@ -6,6 +6,7 @@ from typing import Any
 
 from tempo_agents.making.schedule import Schedule
 from tempo_agents.metric.registry import PAPERS
+from tempo_agents.networks import BATCH, MUON_BATCH
 from tempo_agents.world_models.recipe import ACTIONS, OBJECTIVES, Distillation, Recipe
 from tempo_envs.collection import Collection
 from tempo_envs.registry import BUILT_IN
@@ -50,15 +51,14 @@ class AgentRecipe:
 def whole_task_recipe(
     task: str | None, collection: Collection | None, steps: int, head_steps: int, **training: Any
 ) -> AgentRecipe:
-    """Our one recipe. `steps` train its encoder, and `head_steps` its prior; the other parts follow those."""
-    encoder = Recipe(ACTIONS, steps, 24, 3e-3, 1e-2, model_image_size=64, augment=True, encoder="deep")
+    """Our one recipe. `steps` train its encoder, and `head_steps` its distance; the rest follow those."""
+    encoder = Recipe(ACTIONS, steps, 48, 3e-3, 1e-2, model_image_size=64, augment=True, encoder="deep")
     encoder = replace(encoder, predictor_width=256, rollout_steps=head_steps // 2)
-    encoder = replace(encoder, auxiliary_weight=1.0, muon=True, recolour=True)
+    encoder = replace(encoder, auxiliary_weight=1.0, muon=True, recolour=True, servo=True)
     encoder = replace(encoder, **training)
-    kappa = 5 * encoder.action_block
-    schedule = Schedule(
-        head_steps, 0, kappa=kappa, max_gap=3 * kappa, prior_steps=head_steps, subgoal_steps=head_steps
-    )
+    kappa, flow_steps = 5 * encoder.action_block, max(1, head_steps * BATCH // MUON_BATCH)
+    schedule = Schedule(head_steps, 0, kappa=kappa, max_gap=3 * kappa, muon=True)
+    schedule = replace(schedule, prior_steps=flow_steps, subgoal_steps=flow_steps)
     schedule = replace(schedule, decoder_steps=min(head_steps // 4, Schedule.offline_steps), recolour=True)
     settings = {"subgoals": "proposed", "search": "guided", "weight": 1.0, "execute": 1, "rollouts": 0}
     return AgentRecipe(task, collection, encoder, schedule, "bootstrapped", settings=settings)
@@ -204,15 +204,22 @@ def _direct(made: AgentRecipe, **search: Any) -> AgentRecipe:
     return replace(made, schedule=schedule, settings=settings, kept_latents=1500)
 
 
-def _recolouring(made: AgentRecipe, encoder: bool = False, prior: bool = False) -> AgentRecipe:
-    """For the agents that learned from recoloured frames in one of the recipe's two ways, or in neither."""
-    training, schedule = replace(made.training, recolour=encoder), replace(made.schedule, recolour=prior)
+def _earlier(made: AgentRecipe, encoder: bool = False, prior: bool = False) -> AgentRecipe:
+    """For the agents made without the servo loss or Muon's flows, and with these parts' recolouring."""
+    training, steps = made.training, made.schedule.offline_steps
+    training = replace(training, batch_size=24, servo=False, recolour=encoder)
+    schedule = replace(made.schedule, prior_steps=steps, subgoal_steps=steps, muon=False, recolour=prior)
     return replace(made, training=training, schedule=schedule)
+
+
+def _longer(made: AgentRecipe, prior_steps: int) -> AgentRecipe:
+    """With more steps on the prior, whose errors go on falling."""
+    return replace(made, schedule=replace(made.schedule, prior_steps=prior_steps))
 
 
 def _passing(made: AgentRecipe) -> AgentRecipe:
     """For the agents whose priors are not sharp, and have not learned to land."""
-    return _recolouring(replace(made, schedule=replace(made.schedule, sharp_prior=False, landing_share=0.0)))
+    return _earlier(replace(made, schedule=replace(made.schedule, sharp_prior=False, landing_share=0.0)))
 
 
 def _benchmark(task: str, episodes: int, steps: int, head_steps: int) -> AgentRecipe:
@@ -222,8 +229,7 @@ def _benchmark(task: str, episodes: int, steps: int, head_steps: int) -> AgentRe
 
 _TABLE = Collection(8000, 48, detour_share=0.3)
 _VARIED = replace(_TABLE, varied_share=0.7)
-_SCENE = _recolouring(_ours("Scene", _light(1200, 0.2), 8000, 16_000), prior=True)
-_DEMOS = for_one_goal(_recolouring(_ours("GymPushT", None, 4000, 12_000), encoder=True))
+_DEMOS = for_one_goal(_earlier(_ours("GymPushT", None, 4000, 12_000), encoder=True))
 # What best/gympusht practised from. It has not been made again with those settings on.
 _UNPRACTISED = _passing(_ours("GymPushT", None, 4000, 12_000, auxiliary_weight=0.0, muon=False))
 _ROUTE = {"subgoals": "route", "search": "icem"}
@@ -233,27 +239,24 @@ _LONG_PLANS = {"search": "icem", "horizon": 10, "execute": 10, "samples": 1000, 
 RECIPES = {
     **_MADE,
     "best/tworoom": _best("lewm/tworoom", _ROUTE, Distillation(), (2000, 0.0)),
-    "best/pusht": _direct(_recolouring(_ours("PushT", _VARIED, 9000, 20_000)), **RANKED),
-    "best/pushobj": _direct(_recolouring(_ours("PushObj", _TABLE, 12_000, 30_000), encoder=True), **RANKED),
+    "best/pusht": _direct(_earlier(_ours("PushT", _VARIED, 9000, 20_000)), **RANKED),
+    "best/pushobj": _direct(_earlier(_ours("PushObj", _TABLE, 12_000, 30_000), encoder=True), **RANKED),
     "best/wall": _best("lewm/wall", _ROUTE, Distillation(), (2000, 0.0), False),
     "best/wallrandom": _best("lewm-idm/wallrandom", _LONG_PLANS),
     "best/reacher": _best("lewm/reacher", {"search": "icem"}, Distillation(), None, False),
     "best/pointmazemedium": _best("lewm/pointmazemedium", _ROUTE, Distillation(), (300, 0.3)),
     # Its ball is 2 px on a floor of every hue.
     "best/pointmazelarge": _best("lewm/pointmazelarge", _ROUTE, Distillation(steps=10_000, hue=0.08)),
-    "best/antumaze": _direct(_recolouring(_ours("AntUMaze", _light(1500, 0.3), 6000, 12_000), encoder=True)),
-    "best/cube": _direct(_recolouring(_ours("Cube", _light(800, 0.2), 6000, 12_000))),
+    "best/antumaze": _direct(_earlier(_ours("AntUMaze", _light(1500, 0.3), 6000, 12_000), encoder=True)),
+    "best/cube": _direct(_earlier(_ours("Cube", _light(800, 0.2), 6000, 12_000))),
     "best/scene": replace(
-        _SCENE,
-        schedule=replace(_SCENE.schedule, prior_steps=30_000),
+        _longer(_earlier(_ours("Scene", _light(1200, 0.2), 8000, 16_000), prior=True), 30_000),
         other_data={"prior": _light(1600, 0.2)},
     ),
-    "best/ogbenchcubesingle": _recolouring(
-        _benchmark("OGBenchCubeSingle", 600, 12_000, 30_000), encoder=True
-    ),
+    "best/ogbenchcubesingle": _earlier(_benchmark("OGBenchCubeSingle", 600, 12_000, 30_000), encoder=True),
     # For the seeds and the controls, which take several agents.
     "small/ogbenchcubesingle": _passing(_benchmark("OGBenchCubeSingle", 200, 6000, 14_000)),
-    "best/ogbenchcubedouble": _recolouring(_benchmark("OGBenchCubeDouble", 400, 11_000, 20_000)),
+    "best/ogbenchcubedouble": _earlier(_benchmark("OGBenchCubeDouble", 400, 11_000, 20_000)),
     "best/ogbenchscene": _passing(_benchmark("OGBenchScene", 300, 10_000, 20_000)),
     "demos/gympusht": replace(
         _DEMOS,

@@ -1,5 +1,6 @@
 """How long each part of an agent is fitted."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -44,6 +45,8 @@ class Schedule:
     """The noise on the latents that a flow prior learns from, as a share of their spread."""
     recolour: bool = False
     """Whether a flow prior and a proposer also learn from recoloured frames, toward goals that are not."""
+    muon: bool = False
+    """Whether a flow prior and a proposer learn by Muon, on four times the batch. It needs fewer steps."""
     one_goal: bool = False
     """Whether all episodes end at one goal. A flow prior then mostly learns toward any episode's end."""
 
@@ -62,6 +65,13 @@ class Schedule:
         require_between(0, 1, landing_share=self.landing_share, prior_noise=self.prior_noise)
         if self.max_gap < self.kappa:
             raise InputError(f"max_gap={self.max_gap} must be at least kappa={self.kappa}.")
+
+    @classmethod
+    def as_learned(cls, provenance: Mapping[str, Any]) -> Self:
+        """With the examples that an agent's flows first learned from. Its earliest records lack them."""
+        first = provenance.get("fit", {})
+        lacking: dict[str, Any] = {"landing_share": 0.0, "prior_noise": LATENT_NOISE, "recolour": False}
+        return cls(**{name: first.get(name, usual) for name, usual in lacking.items()})
 
     def spelt_out(self) -> Self:
         """With a number for each part's steps."""

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tempo_agents.networks import Flow, Reader, Sized, descend
+from tempo_agents.networks import BATCH, MUON_BATCH, Flow, Reader, Sized, descend
 from tempo_agents.planning.cem import draw_noise
 from tempo_agents.planning.problem import Problem
 from tempo_agents.prior.flow_examples import LATENT_NOISE, PLAN_BLOCKS, FlowExamples, Landing, Progress
@@ -56,11 +56,13 @@ class FlowPrior(Sized):
         sharp: bool = True,
         landing: Landing | None = None,
         noise: float = LATENT_NOISE,
+        muon: bool = False,
     ) -> Self:
         """A new one, or a copy of `start`."""
         sizes = recorded.latents.shape[1], core, recorded.blocks.shape[1], sharp
         prior = recorded.network(start, seed, cls, *sizes)
-        examples = FlowExamples(recorded, prior.read, device, prior.sharp, progress, landing, noise)
+        size = MUON_BATCH if muon else BATCH
+        examples = FlowExamples(recorded, prior.read, device, prior.sharp, progress, landing, noise, size)
 
         def loss(rng: np.random.Generator) -> Tensor:
             here, before, last, target, plans = examples.draw(rng)
@@ -68,7 +70,7 @@ class FlowPrior(Sized):
             errors = prior.flow.errors(condition, plans.flatten(1), rng, prior.sharp).view_as(plans)
             return (errors * errors.new_tensor(BLOCK_WEIGHTS)[:, None] if prior.sharp else errors).mean()
 
-        descend("prior", prior.to(device), loss, steps, seed)
+        descend("prior", prior.to(device), loss, steps, seed, muon)
         return prior
 
 

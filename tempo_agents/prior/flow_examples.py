@@ -53,7 +53,7 @@ class Batch(NamedTuple):
     before: Tensor
     last: Tensor
     target: Tensor
-    plans: Tensor  # (BATCH, PLAN_BLOCKS, A)
+    plans: Tensor  # (B, PLAN_BLOCKS, A)
 
 
 @dataclass
@@ -67,6 +67,7 @@ class FlowExamples:
     progress: Progress | None = None
     landing: Landing | None = None
     noise: float = LATENT_NOISE
+    size: int = BATCH
 
     def __post_init__(self) -> None:
         self._latents = self.read(self.recorded.seen).to(self.device)
@@ -76,11 +77,11 @@ class FlowExamples:
     def draw(self, rng: np.random.Generator) -> Batch:
         latents, blocks, core = self._latents, self._blocks, self.read.core
         rows, left, has_past = self._starts(rng)
-        seen = has_past & (rng.random(BATCH) >= FRESH_SHARE)
+        seen = has_past & (rng.random(self.size) >= FRESH_SHARE)
         target, roughness = self._targets(rows, left, rng)
         plans = blocks[rows[:, None] + np.minimum(left[:, None], np.arange(1, PLAN_BLOCKS + 1))]
         if self.landing:
-            count, still = int(self.landing.share * BATCH), self.landing.still.to(self.device)
+            count, still = int(self.landing.share * self.size), self.landing.still.to(self.device)
             # A few of these are whole blocks, and a few are at the goal already.
             part = latents.new_tensor(rng.uniform(-0.05, 1.05, (count, 1)).clip(0, 1))
             target[:count] = latents[rows[:count]].lerp(latents[rows[:count] + 1], part)
@@ -94,23 +95,23 @@ class FlowExamples:
 
     def _starts(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         if not self.progress or self.progress.distances is None:
-            return self.recorded.starts(BATCH, rng)
-        rows, left, _ = drawn = self.recorded.starts(2 * BATCH, rng)
+            return self.recorded.starts(self.size, rng)
+        rows, left, _ = drawn = self.recorded.starts(2 * self.size, rng)
         before, after = self.progress.distances[[rows, rows + np.minimum(left, PLAN_BLOCKS)]]
-        return tuple(one[np.argsort(after - before)[:BATCH]] for one in drawn)
+        return tuple(one[np.argsort(after - before)[: self.size]] for one in drawn)
 
     def _targets(self, rows: np.ndarray, left: np.ndarray, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Each start's target, and the spread of the noise that it is to get."""
-        latents, core, far = self._latents, self.read.core, rng.random(BATCH) < FAR_SHARE
-        near = rng.integers(*NEAR_TARGETS, size=BATCH, endpoint=True)
-        gaps = np.where(far, rng.geometric(1 / FAR_TARGET, BATCH), near)
+        latents, core, far = self._latents, self.read.core, rng.random(self.size) < FAR_SHARE
+        near = rng.integers(*NEAR_TARGETS, size=self.size, endpoint=True)
+        gaps = np.where(far, rng.geometric(1 / FAR_TARGET, self.size), near)
         target = latents[rows + np.minimum(left, gaps)]
         if self.sharp:
-            gaps += rng.geometric(1 / FAR_TARGET, BATCH) * (rng.random(BATCH) < SUBGOAL_SHARE)
+            gaps += rng.geometric(1 / FAR_TARGET, self.size) * (rng.random(self.size) < SUBGOAL_SHARE)
             target[:, core:] = latents[rows + np.minimum(left, gaps), core:]
         # Some targets are exact, as a goal is.
-        roughness = latents.new_tensor(TARGET_NOISE * rng.uniform(-0.5, 1.5, (BATCH, 1)).clip(0, 1))
+        roughness = latents.new_tensor(TARGET_NOISE * rng.uniform(-0.5, 1.5, (self.size, 1)).clip(0, 1))
         if (goal := self._own_goal) is None:
             return target, roughness
-        own = torch.from_numpy(rng.random((BATCH, 1)) < OWN_SHARE).to(self.device)
-        return torch.where(own, goal[rng.integers(len(goal), size=BATCH)], target), roughness * ~own
+        own = torch.from_numpy(rng.random((self.size, 1)) < OWN_SHARE).to(self.device)
+        return torch.where(own, goal[rng.integers(len(goal), size=self.size)], target), roughness * ~own

@@ -70,7 +70,7 @@ class PriorLearner:
         sources = self._prior.kept, Hindsight.of(self._own)
         for _ in range(ONLINE_STEPS):
             loss = _loss(self._prior.network, sources, np.random.default_rng([self._seed, self.steps]))
-            take_step(self._prior.network, self._optimiser, loss)
+            take_step(self._prior.network, loss, self._optimiser)
             self.steps += 1
 
     def state(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tempo_agents.networks import BATCH, Flow, Reader, Sized, descend, normal_like
+from tempo_agents.networks import BATCH, MUON_BATCH, Flow, Reader, Sized, descend, normal_like
 from tempo_agents.planning.costs import Cost
 from tempo_agents.prior.flow_examples import FAR_TARGET, FRESH_SHARE, LATENT_NOISE
 from tempo_agents.prior.hindsight import Hindsight
@@ -43,16 +43,17 @@ class Proposer(Sized):
         seed: int,
         device: torch.device,
         start: Self | None = None,
+        muon: bool = False,
     ) -> Self:
         """A new one, or a copy of `start` that has learned more."""
         proposer = recorded.network(start, seed, cls, recorded.latents.shape[1], core)
-        latents = proposer.read(recorded.seen).to(device)
+        latents, size = proposer.read(recorded.seen).to(device), MUON_BATCH if muon else BATCH
 
         def loss(rng: np.random.Generator) -> Tensor:
-            rows, left, has_past = recorded.starts(BATCH, rng)
-            seen, strangers = has_past & (rng.random(BATCH) >= FRESH_SHARE), rng.random(BATCH) < STRANGERS
-            gaps = np.minimum(left, np.where(strangers, AHEAD, rng.geometric(1 / FAR_TARGET, BATCH)))
-            goal = latents[np.where(strangers, rng.integers(len(recorded.latents), size=BATCH), rows + gaps)]
+            rows, left, has_past = recorded.starts(size, rng)
+            seen, strangers = has_past & (rng.random(size) >= FRESH_SHARE), rng.random(size) < STRANGERS
+            gaps = np.minimum(left, np.where(strangers, AHEAD, rng.geometric(1 / FAR_TARGET, size)))
+            goal = latents[np.where(strangers, rng.integers(len(recorded.latents), size=size), rows + gaps)]
             shift, miss = LATENT_NOISE * normal_like(torch.stack([goal, goal]), rng)
             now = recorded.as_seen(rows, rng)
             situation = proposer.read.situation(
@@ -61,7 +62,7 @@ class Proposer(Sized):
             changes = (latents[rows + np.minimum(gaps, AHEAD)] - latents[now])[:, :core]
             return proposer.flow.errors(situation, changes, rng).mean()
 
-        descend("subgoals", proposer.to(device), loss, steps, seed)
+        descend("subgoals", proposer.to(device), loss, steps, seed, muon)
         return proposer
 
 

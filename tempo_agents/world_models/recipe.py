@@ -21,6 +21,7 @@ OBJECTIVES = ("lewm", "pldm", "lewm-idm")
 ACTIONS = "actions"  # a further objective, for a compact model
 ACTIONS_WEIGHTS = {"action": 1.0, "prediction": 0.5, "covariance": 0.05, "picture": 1.0}
 AUXILIARY_WEIGHTS = {"moves": 1.0, "slow": 0.3, "keypoints": 1.0}
+SERVO_WEIGHTS = {"action": 3.0, "servo": 8.0}
 ACTION_HEAD_WIDTH = 128
 # Appendix D's alpha, beta, gamma and zeta. Its other two terms have weight 0.
 PLDM_WEIGHTS = {"std_loss": 18.0, "cov_loss": 12.0, "temp_align_loss": 0.2, "std_t_loss": 0.7}
@@ -121,6 +122,8 @@ class Recipe(JointRecipe):
     """With the actions objective: train the encoder's matrices by Muon, which needs fewer steps."""
     recolour: bool = False
     """With the actions objective: give a frame the same latent under other light and colour settings."""
+    servo: bool = False
+    """With the actions objective: also read the next move from two frames' keypoints, which sharpens them."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -146,7 +149,8 @@ class Recipe(JointRecipe):
     def loss_weights(self) -> dict[str, float]:
         if self.objective == ACTIONS:
             auxiliary = AUXILIARY_WEIGHTS.items() if self.auxiliary_weight else ()
-            return ACTIONS_WEIGHTS | {name: self.auxiliary_weight * weight for name, weight in auxiliary}
+            weights = ACTIONS_WEIGHTS | (SERVO_WEIGHTS if self.servo else {})
+            return weights | {name: self.auxiliary_weight * weight for name, weight in auxiliary}
         return super().loss_weights
 
     def noise_at(self, step: int) -> float:

@@ -7,6 +7,8 @@ import torch
 from tempo_agents import TempoAgent, devices
 from tempo_agents.adaptation import adapter, tuning
 from tempo_agents.experiments import online
+from tempo_agents.making.pipeline import Making
+from tempo_agents.making.recipes import RECIPES, whole_task_recipe
 from tempo_agents.making.rounds import Schedule, fit_agent
 from tempo_agents.planning import cem
 from tempo_agents.planning.settings import SearchSettings
@@ -17,6 +19,7 @@ from tempo_agents.world_models.recipe import FullRecipe, Recipe
 from tempo_agents.world_models.training import optimisation
 from tempo_agents.world_models.training.compact import train_world_model
 from tempo_agents.world_models.training.full import train_full_size
+from tempo_envs.collection import Collection, collect
 
 import train_small
 from helpers import interrupt_call, starts
@@ -127,12 +130,24 @@ def test_train_and_plan_with_the_papers_kind_of_model(dataset, views, tmp_path):
     assert_plans_as_on_the_cpu(tmp_path / "agent", views)
 
 
-def test_train_and_plan_by_the_one_recipe(dataset, views, tmp_path):
+def test_train_and_plan_by_the_one_recipe(tmp_path):
+    """A fresh encoder's latents hardly differ, so that a device's rounding would decide the plans."""
+    start = TempoAgent.from_pretrained("best/pusht", device="cpu").world_model
+    dataset = collect("pusht", tmp_path / "data.h5", Collection(10, 48), workers=1)
+    views = starts(2, "tempo/PushT-v0", image_size=48)
     recipe = Recipe("actions", 2, 4, augment=True, encoder="deep", rollout_steps=1)
-    model = train_world_model(dataset, tmp_path / "model", recipe, device=NAME)
+    model = train_world_model(dataset, tmp_path / "model", recipe, device=NAME, start=start)
     parts = {"metric": "bootstrapped", "subgoals": "proposed", "prior": True, "rollouts": 4}
     TempoAgent.fit(model, dataset, steps=2, device=NAME, **parts).save_pretrained(tmp_path / "agent")
     assert_plans_as_on_the_cpu(tmp_path / "agent", views)
+
+
+def test_make_by_the_one_recipe(views, tmp_path, monkeypatch):
+    made = whole_task_recipe("TwoRoom", Collection(20, 32), 2, 4, model_image_size=32, batch_size=4)
+    monkeypatch.setitem(RECIPES, "tiny/tworoom", made)
+    Making(tmp_path / "agent", "make", "tiny/tworoom", minutes=0, device=NAME, runs=tmp_path).run(False)
+    agent = TempoAgent.from_pretrained(tmp_path / "agent", device="cpu")
+    assert np.isfinite(agent.plan(*views)).all() and agent.provenance["fit"]["muon"]
 
 
 @pytest.mark.parametrize("metric", ["temporal", "quasimetric"])

@@ -9,7 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tempo_agents import TempoAgent, networks
+from tempo_agents import TempoAgent, muon, networks
 from tempo_agents.cli import main
 from tempo_agents.making import trial
 from tempo_agents.making.choosing import choose
@@ -28,7 +28,7 @@ from tempo_agents.world_models import CompactConfig
 from tempo_agents.world_models.compact.encoders import CoreHead
 from tempo_agents.world_models.protocol import FrozenModel, weights_hash
 from tempo_agents.world_models.recipe import Recipe
-from tempo_agents.world_models.training import muon, optimisation, train_world_model
+from tempo_agents.world_models.training import optimisation, train_world_model
 from tempo_agents.world_models.training.camera import disturb, recolour
 from tempo_agents.world_models.training.clips import Clips
 from tempo_datasets import Episode, InputError, open_dataset, write_episodes
@@ -83,9 +83,9 @@ def walks(blocks=40):
     return Hindsight.of(ways)
 
 
-@pytest.mark.parametrize("sharp", [True, False])
-def test_the_prior_heads_for_its_target_and_does_not_average_the_ways(sharp):
-    prior, here = FlowPrior.fit(walks(), 1, 400, 0, CPU, sharp=sharp), torch.zeros(2, 1)
+@pytest.mark.parametrize("how", [{}, {"sharp": False}, {"muon": True}])
+def test_the_prior_heads_for_its_target_and_does_not_average_the_ways(how):
+    prior, here = FlowPrior.fit(walks(), 1, 400, 0, CPU, **how), torch.zeros(2, 1)
     noise = torch.randn(2, 20, 3, generator=torch.Generator().manual_seed(0))
     plans = prior(here, here, torch.zeros(2, 1), torch.tensor([[1.0], [-1.0]]), noise)
     assert plans.median(1).values.flatten().tolist() == pytest.approx([1] * 3 + [-1] * 3, abs=0.2)
@@ -202,8 +202,9 @@ def test_a_sharp_prior_finds_its_way_by_keypoints_that_the_core_lacks():
     assert plans[:, 0, 0, 0].tolist() == pytest.approx([1, -1], abs=0.2)
 
 
-def test_the_cost_chooses_among_subgoals_that_lie_a_few_blocks_on():
-    proposer, (here, goal) = Proposer.fit(walks(), 1, 400, 0, CPU), torch.tensor([[0.0], [1.8]])
+@pytest.mark.parametrize("how", [{}, {"muon": True}])
+def test_the_cost_chooses_among_subgoals_that_lie_a_few_blocks_on(how):
+    proposer, (here, goal) = Proposer.fit(walks(), 1, 400, 0, CPU, **how), torch.tensor([[0.0], [1.8]])
     near, far = (
         ProposedSubgoals(proposer, cost, 32, True)
         .start(torch.Generator().manual_seed(0))
@@ -293,9 +294,35 @@ def test_recolouring_steadies_the_latent_under_the_colour_jitter_of_evaluation(d
     assert 0 < gap(True) < 0.7 * gap(False)
 
 
+@pytest.mark.slow
+def test_with_the_servo_loss_the_keypoints_hold_a_faint_cue_of_the_next_move(tmp_path):
+    """Bright things wander about and mean nothing. A dim one's place gives the action."""
+    rng = np.random.default_rng(0)
+
+    def episode():
+        frames, rows = np.zeros((11, 32, 32, 3), np.uint8), np.arange(11)
+        for colour, side in ((200, 0, 0), 5), ((0, 200, 0), 5), ((0, 0, 200), 5), (60, 2):
+            places = rng.integers(27, size=(11, 2))
+            for row, (y, x) in zip(rows, places, strict=True):
+                frames[row, y : y + side, x : x + side] = colour
+        return Episode(frames, places[:-1].repeat(5, 0).astype(np.float32) / 13 - 1, 5)
+
+    write_episodes(tmp_path / "data.h5", episodes := [episode() for _ in range(150)], {})
+    frames = torch.from_numpy(np.concatenate([one.frames[:-1] for one in episodes]))
+    moves = np.concatenate([one.actions[::5] for one in episodes])
+
+    def unexplained(servo):
+        recipe = replace(OURS, steps=150, batch_size=8, servo=servo)
+        model = train_world_model(tmp_path / "data.h5", tmp_path / str(servo), recipe)
+        keypoints = model.encode(frames)[:, model.core :].detach().double().numpy()
+        return np.linalg.lstsq(keypoints - keypoints.mean(0), moves)[1].sum() / np.square(moves).sum()
+
+    assert unexplained(True) < 0.7 * unexplained(False)
+
+
 def test_a_resumed_encoder_equals_an_unbroken_one(dataset, tmp_path, monkeypatch):
     monkeypatch.setattr(optimisation, "CHECKPOINT_EVERY", 2)
-    whole = train_world_model(dataset, tmp_path / "whole", recipe := replace(OURS, steps=5))
+    whole = train_world_model(dataset, tmp_path / "whole", recipe := replace(OURS, steps=5, servo=True))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         interrupt_call(patch, Clips, "summed", 4)
         train_world_model(dataset, tmp_path / "broken", recipe)
@@ -343,5 +370,5 @@ def test_only_a_cpu_is_told_how_to_clip_gradients(device, foreach, monkeypatch):
     asked = []
     monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *_, foreach: asked.append(foreach))
     network = torch.nn.Linear(1, 1, device=device)
-    networks.take_step(network, torch.optim.SGD(network.parameters()), network.weight.sum())
+    networks.take_step(network, network.weight.sum(), torch.optim.SGD(network.parameters()))
     assert asked == [foreach]

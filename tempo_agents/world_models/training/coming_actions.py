@@ -32,7 +32,7 @@ class Heads(nn.Module):
     whitening: Tensor
     spread: Tensor
 
-    def __init__(self, model: CompactWorldModel, pictures: Tensor) -> None:
+    def __init__(self, model: CompactWorldModel, pictures: Tensor, servo: bool = False) -> None:
         super().__init__()
         core, width = model.config.core, model.config.latent_dim
         self.actions = Residual(width + 2 * core, MODES * (1 + 2 * COMING_BLOCKS * model.action_dim), 1)
@@ -49,6 +49,7 @@ class Heads(nn.Module):
         self.moves = nn.Linear(width - core, model.action_dim, bias=False)
         self.slow = nn.Linear(core, SLOW_VALUES, bias=False)
         self.keypoints = mlp(core, WIDTH // 2, width - core)
+        self.servo = Residual(2 * width - core, model.action_dim, 1) if servo else nn.Identity()
 
     def auxiliary_errors(self, cores: Tensor, keypoints: Tensor, sums: Tensor) -> dict[str, Tensor]:
         """For `(clips, frames, ...)` latents, and the summed actions of all but each clip's last frame."""
@@ -85,7 +86,7 @@ def coming_actions_stage(
     """
     device, core = model.action_mean.device, model.config.core
     sample = clips.frames[:: -(-len(clips.frames) // SAMPLE_FRAMES)]
-    heads = Heads(model, model.pictures(sample)[0]).to(device)
+    heads = Heads(model, model.pictures(sample)[0], recipe.servo).to(device)
     mean, std = model.action_mean[: model.action_dim], model.action_std[: model.action_dim]
     heres, theres = map(list, zip(*combinations(range(1 + len(AHEAD)), 2), strict=True))
 
@@ -116,8 +117,8 @@ def coming_actions_stage(
 
         # Half of the pairs go without the keypoints, or the core would not need to hold the present.
         shown = torch.from_numpy(rng.random((len(rows), len(heres), 1)) < 0.5).to(device)
-        here, there = cores[:, heres], cores[:, theres]
-        pairs = torch.cat([here, latents[:, heres, core:] * shown / DETAIL, there, there - here], -1)
+        here, there, keypoints = cores[:, heres], cores[:, theres], latents[..., core:] / DETAIL
+        pairs = torch.cat([here, keypoints[:, heres] * shown, there, there - here], -1)
         surprise = Mixture.of(heads.actions(pairs)).surprise(coming[:, heres].mean(-2).flatten(2))
         apart = (rows[:, heres] < rows[:, theres]).to(device)
         predicted = cores[:, 0] + heads.next(torch.cat([cores[:, 0], coming[:, 0, 0].flatten(1)], 1))
@@ -128,9 +129,14 @@ def coming_actions_stage(
             "covariance": (flat.T @ flat / len(flat)).triu(1).square().sum() * 2 / core,
             "picture": heads.picture_error(flat, clean),
         }
+        if recipe.servo:
+            # A mixture explains away what is hard to see, such as a gripper's turn. One guess cannot.
+            guess = heads.servo(torch.cat([keypoints[:, heres], keypoints[:, theres], there - here], -1))
+            misses = (guess - coming[:, heres, 0].mean(-2)).abs().mean(-1)
+            terms["servo"] = (misses * apart).sum() / apart.sum()
         if recipe.auxiliary_weight:
             sums = clips.summed(rows[:, :-1]).to(device) / std
-            terms |= heads.auxiliary_errors(cores, latents[..., core:] / DETAIL, sums)
+            terms |= heads.auxiliary_errors(cores, keypoints, sums)
         total = torch.stack([recipe.loss_weights[name] * term for name, term in terms.items()]).sum()
         if len(paired):
             gap = encoded[len(frames) :: 2] - encoded[len(frames) + 1 :: 2]
@@ -142,6 +148,6 @@ def coming_actions_stage(
             total = total + model.encoder.lone_image_error(firsts, latents[:, 0])
         return {"total": total, **terms}, cores
 
-    weights = (*model.encoder.parameters(), *heads.actions.parameters())
+    weights = (*model.encoder.parameters(), *heads.actions.parameters(), *heads.servo.parameters())
     matrices = [one for one in weights if recipe.muon and one.ndim > 1]
     return Stage("encoder", recipe.steps, nn.ModuleList([model.encoder, heads]), losses, matrices)

@@ -13,13 +13,13 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from tempo_agents.board import Board
+from tempo_agents.muon import optimisers_for
 from tempo_agents.progress import load_progress, save_progress
 from tempo_agents.world_models import checkpoints, verdict
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_agents.world_models.recipe import ACTIONS, WARMUP_STEPS, BaseRecipe
 from tempo_agents.world_models.training import camera
 from tempo_agents.world_models.training.augmentation import AUGMENTATIONS
-from tempo_agents.world_models.training.muon import Muon
 from tempo_agents.world_models.verdict import COLLAPSED_SPREAD
 from tempo_datasets import Dataset, InputError
 from tempo_datasets.files import atomic, copy_folder
@@ -53,11 +53,7 @@ def without_denormals() -> Iterator[None]:
 def optimise(model: nn.Module, stage: Stage, recipe: BaseRecipe, work: Path, writes: bool = True) -> None:
     """Of several processes, one `writes`."""
     checkpoint = work / f"{stage.name}.pt"
-    matrices = set(stage.matrices)
-    others = [one for one in stage.trained.parameters() if one not in matrices]
-    optimisers: dict[str, Any] = {"optimiser": torch.optim.AdamW(others, weight_decay=recipe.weight_decay)}
-    if stage.matrices:
-        optimisers["muon"] = Muon(stage.matrices)
+    optimisers = optimisers_for(stage.trained, stage.matrices, weight_decay=recipe.weight_decay)
     first, warned = 0, False
     if progress := load_progress(checkpoint):
         first = progress["step"]

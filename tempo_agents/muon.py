@@ -3,11 +3,11 @@
 Torch's own takes no convolutions, and works in bfloat16, which most CPUs are slow at.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 MOMENTUM, WEIGHT_DECAY = 0.95, 0.1  # with less decay the heatmaps would sharpen without end
 STEP = 0.4  # the root mean square of a step at rate 1, which is about twice AdamW's
@@ -28,6 +28,13 @@ class Muon(torch.optim.Optimizer):
             ahead = weight.grad.lerp(momentum.lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM).flatten(1)
             step = STEP * max(ahead.shape) ** 0.5 * orthogonal(ahead).reshape(weight.shape)
             weight.sub_(step + WEIGHT_DECAY * weight, alpha=group["lr"])
+
+
+def optimisers_for(network: nn.Module, matrices: Sequence[Tensor], **adam: Any) -> dict[str, Any]:
+    """Muon for any `matrices`, and AdamW for the network's other weights, by their names in a checkpoint."""
+    taken = set(matrices)
+    usual = torch.optim.AdamW([one for one in network.parameters() if one not in taken], **adam)
+    return {"optimiser": usual, **({"muon": Muon(matrices)} if matrices else {})}
 
 
 def orthogonal(matrix: Tensor) -> Tensor:
