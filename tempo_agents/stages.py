@@ -60,7 +60,7 @@ def _icem(parts: Parts, settings: Settings, _: FrozenModel) -> Search:
 
 def _guided(parts: Parts, settings: Settings, model: FrozenModel) -> Search:
     if isinstance(prior := _prior_of(parts, model), FlowPrior):
-        return FlowSearch(prior, settings.rollouts, settings.execute)
+        return FlowSearch(prior, settings.rollouts, settings.execute, settings.temperature)
     mean, std = (
         torch.tensor(one * model.model.action_block) for one in (parts.actions.mean, parts.actions.std)
     )

@@ -113,7 +113,7 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
         yield f"Arm {arm_name}: near its goal it holds still, or makes small moves. That is ours."
     if ours.pop("retry", False):
         yield f"Arm {arm_name}: when its model is surprised, it takes its last moves back. That is ours."
-    for name in ("rollouts", "refinements", "proposals", "clamp"):
+    for name in ("rollouts", "temperature", "refinements", "proposals", "clamp"):
         if (value := ours.pop(name, None)) is not None and value != getattr(Settings, name):
             yield f"Arm {arm_name}: {name}={value}."
     for name, value in ours.items():

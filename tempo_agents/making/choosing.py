@@ -30,7 +30,7 @@ LEAST_STEPS, MOST_STEPS = 1000, 60_000
 PASSES = 32  # of the encoder over the data; more would learn it by heart
 GOING_ON = 0.3  # of a fresh agent's steps
 # Seconds, as multiples of the passes that are timed.
-ENCODER_STEP, HEADS_STEP = 2.05, 6.5
+ENCODER_STEP, HEADS_STEP = 2.5, 8.0
 
 
 class Choices(NamedTuple):

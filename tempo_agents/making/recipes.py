@@ -12,8 +12,9 @@ from tempo_envs.collection import Collection
 from tempo_envs.registry import BUILT_IN
 
 # How the world model ranks the prior's plans. The learned distance is coarse near a goal, where the latent
-# distance is not, and a plan may pass the goal before its end.
-RANKED = {"rollouts": 64, "weight": 0.8, "running_weight": 0.1}
+# distance is not, and a plan may pass the goal before its end. Among many wild plans, the ranking would pick
+# those that the model gets wrong, most of all with a thing that it has not seen.
+RANKED = {"rollouts": 16, "temperature": 0.5, "weight": 0.25, "running_weight": 0.1}
 RETRYING = {"retry": True}
 # How an agent plans once it has learned a distance to its own goal.
 TO_OWN_GOAL = {"subgoals": "goal", "search": "guided", "rollouts": 96, "horizon": 2, "execute": 1}
@@ -204,11 +205,11 @@ def _direct(made: AgentRecipe, **search: Any) -> AgentRecipe:
     return replace(made, schedule=schedule, settings=settings, kept_latents=1500)
 
 
-def _earlier(made: AgentRecipe, encoder: bool = False, prior: bool = False) -> AgentRecipe:
-    """For the agents made without the servo loss or Muon's flows, and with these parts' recolouring."""
+def _earlier(made: AgentRecipe, recolour: bool = False) -> AgentRecipe:
+    """For agents with no servo loss and priors that AdamW trained. Only the encoder may `recolour`."""
     training, steps = made.training, made.schedule.offline_steps
-    training = replace(training, batch_size=24, servo=False, recolour=encoder)
-    schedule = replace(made.schedule, prior_steps=steps, subgoal_steps=steps, muon=False, recolour=prior)
+    training = replace(training, batch_size=24, servo=False, recolour=recolour)
+    schedule = replace(made.schedule, prior_steps=steps, subgoal_steps=steps, muon=False, recolour=False)
     return replace(made, training=training, schedule=schedule)
 
 
@@ -229,9 +230,10 @@ def _benchmark(task: str, episodes: int, steps: int, head_steps: int) -> AgentRe
 
 _TABLE = Collection(8000, 48, detour_share=0.3)
 _VARIED = replace(_TABLE, varied_share=0.7)
-_DEMOS = for_one_goal(_earlier(_ours("GymPushT", None, 4000, 12_000), encoder=True))
+_DEMOS = for_one_goal(_earlier(_ours("GymPushT", None, 4000, 12_000), recolour=True))
 # What best/gympusht practised from. It has not been made again with those settings on.
 _UNPRACTISED = _passing(_ours("GymPushT", None, 4000, 12_000, auxiliary_weight=0.0, muon=False))
+_WIDELY = {"rollouts": 64, "weight": 0.8, "running_weight": 0.1}
 _ROUTE = {"subgoals": "route", "search": "icem"}
 # No graph covers every layout, so one plan must reach through the door.
 _LONG_PLANS = {"search": "icem", "horizon": 10, "execute": 10, "samples": 1000, "clamp": True}
@@ -239,21 +241,18 @@ _LONG_PLANS = {"search": "icem", "horizon": 10, "execute": 10, "samples": 1000, 
 RECIPES = {
     **_MADE,
     "best/tworoom": _best("lewm/tworoom", _ROUTE, Distillation(), (2000, 0.0)),
-    "best/pusht": _direct(_earlier(_ours("PushT", _VARIED, 9000, 20_000)), **RANKED),
-    "best/pushobj": _direct(_earlier(_ours("PushObj", _TABLE, 12_000, 30_000), encoder=True), **RANKED),
+    "best/pusht": _direct(_earlier(_ours("PushT", _VARIED, 9000, 20_000)), **_WIDELY),
+    "best/pushobj": _direct(_longer(_ours("PushObj", _TABLE, 16_000, 24_000), 10_000), **RANKED),
     "best/wall": _best("lewm/wall", _ROUTE, Distillation(), (2000, 0.0), False),
     "best/wallrandom": _best("lewm-idm/wallrandom", _LONG_PLANS),
     "best/reacher": _best("lewm/reacher", {"search": "icem"}, Distillation(), None, False),
     "best/pointmazemedium": _best("lewm/pointmazemedium", _ROUTE, Distillation(), (300, 0.3)),
     # Its ball is 2 px on a floor of every hue.
     "best/pointmazelarge": _best("lewm/pointmazelarge", _ROUTE, Distillation(steps=10_000, hue=0.08)),
-    "best/antumaze": _direct(_earlier(_ours("AntUMaze", _light(1500, 0.3), 6000, 12_000), encoder=True)),
+    "best/antumaze": _direct(_earlier(_ours("AntUMaze", _light(1500, 0.3), 6000, 12_000), recolour=True)),
     "best/cube": _direct(_earlier(_ours("Cube", _light(800, 0.2), 6000, 12_000))),
-    "best/scene": replace(
-        _longer(_earlier(_ours("Scene", _light(1200, 0.2), 8000, 16_000), prior=True), 30_000),
-        other_data={"prior": _light(1600, 0.2)},
-    ),
-    "best/ogbenchcubesingle": _earlier(_benchmark("OGBenchCubeSingle", 600, 12_000, 30_000), encoder=True),
+    "best/scene": _longer(_ours("Scene", _light(3000, 0.2), 14_000, 16_000), 12_000),
+    "best/ogbenchcubesingle": _earlier(_benchmark("OGBenchCubeSingle", 600, 12_000, 30_000), recolour=True),
     # For the seeds and the controls, which take several agents.
     "small/ogbenchcubesingle": _passing(_benchmark("OGBenchCubeSingle", 200, 6000, 14_000)),
     "best/ogbenchcubedouble": _earlier(_benchmark("OGBenchCubeDouble", 400, 11_000, 20_000)),

@@ -35,7 +35,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "subgoals + prior (ours)": {"subgoals": "proposed"},
     "subgoals + retrying prior (ours)": {"subgoals": "proposed", **RETRYING},
     "subgoals + chunked prior (ours)": {"subgoals": "proposed", **CHUNKED},
-    "subgoals + ranked prior (ours)": {"subgoals": "proposed", **RANKED},
+    "subgoals + ranked prior (ours)": {"subgoals": "proposed", **RANKED, "weight": 0.8},  # it ranks both
     "prior alone (ours)": {"subgoals": "goal"},
     "ranked prior (ours)": {"subgoals": "goal", **RANKED},
     "blind search (ours)": BLIND,

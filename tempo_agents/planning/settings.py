@@ -18,7 +18,7 @@ from tempo_datasets.errors import (
 )
 
 logger = logging.getLogger(__name__)
-MAX_HORIZON, MAX_PREDICTIONS = 1000, 2_000_000
+MAX_HORIZON, MAX_PREDICTIONS, MAX_TEMPERATURE = 1000, 2_000_000, 10
 PAPERS = {"encoder": "model", "subgoals": "goal", "search": "cem"}  # each stage's default
 PRESETS = {"paper": "cem", "fast": "icem"}
 # Each of these keywords stands for one choice of one stage.
@@ -120,6 +120,7 @@ class Settings(SearchSettings):
         search: `cem`, `icem`, `guided` by the action prior, or a `Search`.
         cost: A `Cost` in place of TEMPO's.
         rollouts: The plans that the prior proposes at each decision. With 0 it acts alone.
+        temperature: The spread of the noise that a flow prior draws those plans from.
         refinements: The rounds in which a mixture prior's best plans are perturbed.
         proposals: The subgoals that `proposed` chooses among.
         clamp: Whether the model sees candidates clamped to the action bounds. By default only on a route.
@@ -132,6 +133,7 @@ class Settings(SearchSettings):
     search: Any = PAPERS["search"]
     cost: Cost | None = None
     rollouts: int = GuidedSettings.rollouts
+    temperature: float = 1.0
     refinements: int = GuidedSettings.refinements
     proposals: int = 32
     clamp: bool | None = None
@@ -143,6 +145,7 @@ class Settings(SearchSettings):
         super().__post_init__()
         _require_flags(clamp=self.clamp or False, stay=self.stay, retry=self.retry)
         GuidedSettings(self.rollouts, self.refinements)
+        require_between(0, MAX_TEMPERATURE, temperature=self.temperature)
         require_whole(1, proposals=self.proposals)
         require_at_most(MAX_SAMPLES, proposals=self.proposals)
         require_at_most(MAX_PREDICTIONS, **{"rollouts x horizon": self.rollouts * self.horizon})
@@ -191,6 +194,7 @@ class Settings(SearchSettings):
         return {
             **super().plain(),
             **{name: int(getattr(self, name)) for name in ("rollouts", "refinements", "proposals")},
+            "temperature": float(self.temperature),
             "clamp": None if self.clamp is None else bool(self.clamp),
             **{name: bool(getattr(self, name)) for name in REFLEXES},
             **{name: part for name in PAPERS if isinstance(part := getattr(self, name), str)},

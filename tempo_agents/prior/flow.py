@@ -13,7 +13,7 @@ from tempo_agents.prior.flow_examples import LATENT_NOISE, PLAN_BLOCKS, FlowExam
 from tempo_agents.prior.hindsight import Hindsight
 
 EULER_STEPS = 4
-ALONE, RANKED = 0.5, 1.0  # the spread of the noise that plans are drawn from
+ALONE = 0.5  # the temperature of a plan that nothing ranks
 BLOCK_WEIGHTS = (2.4, 0.4, 0.2)  # in a sharp prior's loss
 
 
@@ -80,14 +80,15 @@ class FlowSearch:
     With none, it takes one plan from near the middle of the prior, and asks nothing of the world model.
     """
 
-    def __init__(self, prior: FlowPrior, rollouts: int, execute: int) -> None:
+    def __init__(self, prior: FlowPrior, rollouts: int, execute: int, temperature: float) -> None:
+        self._temperature = temperature if rollouts else ALONE
         self._prior, self._rollouts, self.execute = prior, rollouts, min(execute, PLAN_BLOCKS)
 
     def __call__(self, problem: Problem) -> Tensor:
         here, before = problem.context[:, -1], problem.context[:, -2:][:, 0]
         last = (problem.last_action - problem.mean) / problem.std * (here != before).any(-1, keepdim=True)
         noise = draw_noise((self._rollouts or 1, self._prior.flow.values), problem.generators, here.device)
-        drawn = self._prior(here, before, last, problem.target, noise * (RANKED if self._rollouts else ALONE))
+        drawn = self._prior(here, before, last, problem.target, noise * self._temperature)
         plans = problem.feasible(drawn[:, :, : problem.horizon] * problem.std + problem.mean)
         if not self._rollouts:
             return plans[:, 0]
