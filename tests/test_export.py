@@ -120,7 +120,8 @@ def slow(*values, id):
         slow(CAMERA, CONTINUOUS, CHUNKED, id="prior"),
         slow(TARGETS, CONTINUOUS, STAYING, id="own goal, staying"),
         slow(CAMERA, CONTINUOUS, CHUNKED | RETRYING, id="retrying"),
-        slow(CAMERA, DISCRETE, RANKED_TO_GOAL, id="discrete prior"),
+        # Any colder, an untrained prior would always round to the middle choice.
+        slow(CAMERA, DISCRETE, RANKED_TO_GOAL | {"temperature": 1.0}, id="discrete prior"),
         slow(TARGETS, CONTINUOUS, {**SMALL_BLIND, "execute": 2}, id="icem"),
         slow(CAMERA, DISCRETE, {**SMALL_BLIND, "execute": 3}, id="discrete search"),
     ],

@@ -364,18 +364,6 @@ def test_its_agent_is_saved_whole_and_plans_alike_in_any_batch(dataset, tmp_path
     assert agent.with_settings(horizon=2, execute=1).plan(frames, goals).shape == (2, 10, 2)
 
 
-def test_at_temperature_0_every_ranked_plan_is_the_priors_middle_one():
-    agent = TempoAgent.from_pretrained("best/pushobj", device="cpu", stay=False)
-    views = starts(2, "tempo/PushObj-v0", **agent.env_kwargs)
-    cold, warm = (
-        [agent.with_settings(temperature=temperature, seed=seed).plan(*views) for seed in (0, 1)]
-        for temperature in (0, 0.5)
-    )
-    assert np.array_equal(*cold) and not np.allclose(*warm)
-    with pytest.raises(InputError, match="temperature"):
-        agent.with_settings(temperature=-1)
-
-
 @pytest.mark.parametrize(("device", "foreach"), [("cpu", True), ("meta", None)])
 def test_only_a_cpu_is_told_how_to_clip_gradients(device, foreach, monkeypatch):
     """MPS raises if it is told to use foreach."""

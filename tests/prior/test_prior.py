@@ -173,3 +173,15 @@ def test_fit_makes_one_and_evaluate_adds_its_controls(dataset, in_tmp):
         ("prior, flat cost (ours)", 0, 64),
     ]
     assert not arms["TEMPO"]["prior_sha256"]
+
+
+def test_at_temperature_0_every_ranked_plan_is_the_priors_middle_one():
+    agent = TempoAgent.from_pretrained("best/pushobj", device="cpu", stay=False)
+    views = starts(2, "tempo/PushObj-v0", **agent.env_kwargs)
+    cold, warm = (
+        [agent.with_settings(temperature=temperature, seed=seed).plan(*views) for seed in (0, 1)]
+        for temperature in (0, 0.5)
+    )
+    assert np.array_equal(*cold) and not np.allclose(*warm)
+    with pytest.raises(InputError, match="temperature"):
+        agent.with_settings(temperature=-1)
