@@ -127,16 +127,24 @@ def descend(
     seed: int,
     muon: bool = False,
 ) -> None:
-    """AdamW or Muon, with a warm-up and a cosine decay. Each step has a random stream of its own."""
+    """By AdamW or Muon. Each step has a random stream of its own."""
     matrices = [one for one in network.parameters() if muon and one.ndim > 1]
     optimisers = optimisers_for(network, matrices, weight_decay=WEIGHT_DECAY, fused=True).values()
     for step in trange(steps, desc=name, unit="step", disable=None, leave=False):
-        decay = (1 + math.cos(math.pi * step / steps)) / 2
-        rate = (MUON_RATE if muon else RATE) * min(1, (step + 1) / WARMUP_STEPS) * decay
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = rate
+            optimiser.param_groups[0]["lr"] = cosine_rate(MUON_RATE if muon else RATE, step, steps)
         take_step(network, loss(np.random.default_rng([seed, step])), *optimisers)
     round_to_half(network)
+
+
+def batch_size(muon: bool) -> int:
+    """The examples in a step of `descend`."""
+    return MUON_BATCH if muon else BATCH
+
+
+def cosine_rate(peak: float, step: int, steps: int, warmup: int = WARMUP_STEPS) -> float:
+    """A learning rate that rises for `warmup` steps, under a cosine decay."""
+    return peak * min(1, (step + 1) / warmup) * ((1 + math.cos(math.pi * step / steps)) / 2)
 
 
 def take_step(network: nn.Module, loss: Tensor, *optimisers: torch.optim.Optimizer) -> None:

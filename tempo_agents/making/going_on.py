@@ -11,7 +11,7 @@ from tempo_agents.experiments.conditions import Condition
 from tempo_agents.experiments.trained_view import as_trained
 from tempo_agents.making import lessons
 from tempo_agents.making.recipes import AgentRecipe
-from tempo_agents.making.schedule import Schedule
+from tempo_agents.making.schedule import FirstFit, Schedule
 from tempo_agents.metric.registry import name_of
 from tempo_agents.pretrained.sources import has_metric
 from tempo_agents.world_models.encoding import within
@@ -92,7 +92,7 @@ def recipe_from(
     agent: TempoAgent, task: str | None, steps: int, head_steps: int, noise: float
 ) -> AgentRecipe:
     """Every part that it has learns for so many more steps, and it plans as before."""
-    parts, metric, first = agent.parts, agent.metric, Schedule.as_learned(agent.provenance)
+    parts, metric, first = agent.parts, agent.metric, FirstFit.of(agent.provenance)
     schedule = Schedule(
         head_steps,
         0,

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from tempo_agents.making.recipes import TO_OWN_GOAL
-from tempo_agents.making.schedule import Schedule
+from tempo_agents.making.schedule import FirstFit
 from tempo_agents.metric import Track
 from tempo_agents.metric.bootstrapped import Bootstrapped
 from tempo_agents.metric.mismatch import Mismatch
@@ -118,7 +118,7 @@ def with_prior(parts: Parts, model: FrozenModel, lessons: Sequence[Lesson], step
     elif proposer:
         proposer = Proposer.fit(recorded, core, steps, seed, on, proposer)
     # Without its first fit's noise and landing, it would unlearn what they taught.
-    first = Schedule.as_learned(parts.provenance)
+    first = FirstFit.of(parts.provenance)
     noise = min(first.prior_noise, noise_for(len(recorded.blocks)))
     share = first.landing_share * parts.can_take_back
     landing = Landing.of(share, parts.actions, block) if share else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from tempo_agents.metric.learner import OFFLINE_STEPS
 from tempo_agents.planning.settings import Settings
@@ -11,6 +11,18 @@ from tempo_datasets.errors import InputError, require_at_most, require_between, 
 
 ROUNDS, ROUND_EPISODES, MAX_ROUNDS = 8, 50, 1000  # the paper's, and a limit
 PRIOR_STEPS_A_STEP = 2  # of the distance's offline steps
+
+
+class FirstFit(NamedTuple):
+    """The examples that an agent's flows first learned from. The defaults are for records that lack them."""
+
+    landing_share: float = 0.0
+    prior_noise: float = LATENT_NOISE
+    recolour: bool = False
+
+    @classmethod
+    def of(cls, provenance: Mapping[str, Any]) -> Self:
+        return cls(**{name: one for name, one in provenance.get("fit", {}).items() if name in cls._fields})
 
 
 @dataclass(frozen=True)
@@ -65,13 +77,6 @@ class Schedule:
         require_between(0, 1, landing_share=self.landing_share, prior_noise=self.prior_noise)
         if self.max_gap < self.kappa:
             raise InputError(f"max_gap={self.max_gap} must be at least kappa={self.kappa}.")
-
-    @classmethod
-    def as_learned(cls, provenance: Mapping[str, Any]) -> Self:
-        """With the examples that an agent's flows first learned from. Its earliest records lack them."""
-        first = provenance.get("fit", {})
-        lacking: dict[str, Any] = {"landing_share": 0.0, "prior_noise": LATENT_NOISE, "recolour": False}
-        return cls(**{name: first.get(name, usual) for name, usual in lacking.items()})
 
     def spelt_out(self) -> Self:
         """With a number for each part's steps."""

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tempo_agents.networks import BATCH, MUON_BATCH, Flow, Reader, Sized, descend, normal_like
+from tempo_agents.networks import Flow, Reader, Sized, batch_size, descend, normal_like
 from tempo_agents.planning.costs import Cost
 from tempo_agents.prior.flow_examples import FAR_TARGET, FRESH_SHARE, LATENT_NOISE
 from tempo_agents.prior.hindsight import Hindsight
@@ -47,7 +47,7 @@ class Proposer(Sized):
     ) -> Self:
         """A new one, or a copy of `start` that has learned more."""
         proposer = recorded.network(start, seed, cls, recorded.latents.shape[1], core)
-        latents, size = proposer.read(recorded.seen).to(device), MUON_BATCH if muon else BATCH
+        latents, size = proposer.read(recorded.seen).to(device), batch_size(muon)
 
         def loss(rng: np.random.Generator) -> Tensor:
             rows, left, has_past = recorded.starts(size, rng)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from tempo_agents.networks import cosine_rate
 from tempo_datasets.errors import (
     MAX_BATCH,
     MAX_SEED,
@@ -47,8 +48,7 @@ class BaseRecipe:
         return WARMUP_STEPS
 
     def rate_at(self, step: int, steps: int) -> float:
-        decay = (1 + math.cos(math.pi * step / steps)) / 2
-        return self.learning_rate * min(1, (step + 1) / self.warmup(steps)) * decay
+        return cosine_rate(self.learning_rate, step, steps, self.warmup(steps))
 
 
 class JointRecipe(BaseRecipe):
@@ -123,7 +123,7 @@ class Recipe(JointRecipe):
     recolour: bool = False
     """With the actions objective: give a frame the same latent under other light and colour settings."""
     servo: bool = False
-    """With the actions objective: also read the next move from two frames' keypoints, which sharpens them."""
+    """With the actions objective: read the next move from keypoints too, and triple the action loss."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

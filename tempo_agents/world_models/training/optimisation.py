@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from tempo_agents.board import Board
 from tempo_agents.muon import optimisers_for
+from tempo_agents.networks import take_step
 from tempo_agents.progress import load_progress, save_progress
 from tempo_agents.world_models import checkpoints, verdict
 from tempo_agents.world_models.protocol import FrozenModel
@@ -26,7 +27,6 @@ from tempo_datasets.files import atomic, copy_folder
 
 logger = logging.getLogger(__name__)
 CHECKPOINT_EVERY, LOG_EVERY = 250, 25
-GRADIENT_CLIP = 1.0
 UNSETTLED_SHARE = 0.2  # of the steps
 
 
@@ -74,12 +74,9 @@ def optimise(model: nn.Module, stage: Stage, recipe: BaseRecipe, work: Path, wri
             terms, latents = stage.losses(step, rng)
             if not terms["total"].isfinite():
                 raise InputError(f"The loss stopped being finite at step {step}. Lower the learning rate.")
-            stage.trained.zero_grad()
-            terms["total"].backward()
-            torch.nn.utils.clip_grad_norm_(stage.trained.parameters(), GRADIENT_CLIP)
             for optimiser in optimisers.values():
                 optimiser.param_groups[0]["lr"] = recipe.rate_at(step, stage.steps)
-                optimiser.step()
+            take_step(stage.trained, terms["total"], *optimisers.values())
 
             if board and step % LOG_EVERY == 0:
                 spread = spread_of(latents)
