@@ -199,7 +199,8 @@ class TempoAgent:
     def encode(self, frames: Any, *, goals: bool = False) -> torch.Tensor:
         """`(N, D)` latents as the planner sees them, for any frames `(..., H, W, 3)`."""
         frames = self.decider.inputs.frames(frames, "goal" if goals else "frames")
-        return torch.stack(self.decider.stages.encode(list(frames.reshape(-1, *frames.shape[-3:])), goals))
+        seen = map(self.decider.registration.restored, frames.reshape(-1, *frames.shape[-3:]))
+        return torch.stack(self.decider.stages.encode(list(seen), goals))
 
     @torch.no_grad()
     def steps_to_goal(self, frames: Any, goal: Any = None) -> np.ndarray:

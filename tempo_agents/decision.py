@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from tempo_agents.adaptation.registration import Moves, Registration
 from tempo_agents.inputs import Inputs
 from tempo_agents.metric.arrival import off_their_span, picture_distance, radius_of, shows, thumbnails
 from tempo_agents.metric.protocol import distance
@@ -50,6 +52,13 @@ class Decider:
                 "If they are, make the agent with --hold zero."
             )
         self.retrying = Retrying(model, parts.actions, self.radii.latent) if settings.retry else None
+        if settings.register and not parts.sensors.fixed:
+            raise InputError(
+                "register=True needs the scenery of a fixed camera, and this agent has none. "
+                "`tempo make` and `tempo fit` store it, where the recordings show one."
+            )
+        fixed = parts.sensors.fixed if settings.register else {}
+        self.registration = Registration(fixed, parts.sensors.tiles, model.image_size)
 
     @property
     def execute(self) -> int:
@@ -69,16 +78,28 @@ class Decider:
 
     def turn(self, episodes: Sequence[EpisodeMemory]) -> None:
         """Head for the step of its goal that each episode has come to."""
-        for episode, latents in zip(
-            episodes, self.encode_goals([one.examples for one in episodes]), strict=True
-        ):
+        for episode, latents in zip(episodes, self._goal_latents(episodes), strict=True):
             for example in episode.examples:
                 self.inputs.check_scene(example)
             episode.set_goal(latents, self.stages.subgoals_for(episode.generator), self.block)
 
+    def read_goals_again(self, episodes: Sequence[EpisodeMemory]) -> None:
+        """After a change in how frames are read. Their plans and subgoals go on."""
+        for episode, latents in zip(episodes, self._goal_latents(episodes), strict=True):
+            episode.goal_latents = latents
+
+    def _goal_latents(self, episodes: Sequence[EpisodeMemory]) -> tuple[Tensor, ...]:
+        return self.encode_goals([one.examples for one in episodes], [one.moves for one in episodes])
+
     def observe(self, episodes: Sequence[EpisodeMemory], frames: Sequence[np.ndarray]) -> None:
         """Take in the frames that end a block, and move on from any step of a goal that they show."""
-        for episode, frame, latent in zip(episodes, frames, self.stages.encode(list(frames)), strict=True):
+        seen = []
+        for episode, frame in zip(episodes, frames, strict=True):
+            if (moves := self.registration.moves_of(frame, episode.moves)) != episode.moves:
+                episode.moves = moves
+                self.read_goals_again([episode])
+            seen.append(self.registration.restored(frame, moves))
+        for episode, frame, latent in zip(episodes, frames, self.stages.encode(seen), strict=True):
             if latent.shape != (width := self.parts.metric.latent_dim,):
                 raise InputError(f"The encoder must give {width} values, got {len(latent)}.")
             self._take_in(episode, latent)
@@ -168,9 +189,16 @@ class Decider:
         blocks = torch.from_numpy(plans).to(context).reshape(1, len(plans), -1, self.block * self.axes)
         return self.model.rollout(context[None], past[None], blocks)[0]
 
-    def encode_goals(self, goals: Sequence[Examples]) -> tuple[Tensor, ...]:
-        """`(K, D)` latents for each one's examples."""
-        latents = self.stages.encode([frame for examples in goals for frame in examples], goals=True)
+    def encode_goals(self, goals: Sequence[Examples], moves: Sequence[Moves] = ()) -> tuple[Tensor, ...]:
+        """`(K, D)` latents for each one's examples, less what the `moves` of its cameras hide."""
+        if getattr(self.parts.metric, "own_goal", None):  # which knows that goal by its exact latents
+            moves = ()
+        frames = [
+            self.registration.restored(frame, others=others)
+            for examples, others in zip_longest(goals, moves)
+            for frame in examples
+        ]
+        latents = self.stages.encode(frames, goals=True)
         return torch.stack(latents).split(list(map(len, goals))) if latents else ()
 
     @cached_property
@@ -187,7 +215,8 @@ class Decider:
         alike = len(examples) >= FEWEST_TO_GENERALISE and off_their_span(latent, latents, radius) <= radius
         if not (alike or close.any()):
             return False
-        picture, *pictures = (thumbnails(one, self.parts.sensors.across) for one in (frame, *examples))
+        seen = partial(self.registration.restored, others=self.registration.moves_of(frame))
+        picture, *pictures = (thumbnails(seen(one), self.parts.sensors.across) for one in (frame, *examples))
         close &= picture_distance(picture, np.stack(pictures)) <= picture_radius
         return bool(close.any() or (alike and shows(picture, np.stack(pictures), picture_radius)))
 

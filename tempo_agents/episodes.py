@@ -39,7 +39,7 @@ class Episodes:
             if decider.breaks_off(episodes[env]):
                 episodes[env].queue.clear()
         for env in due if learning.training else ():
-            learning.record(episodes[env], frames[env])
+            learning.record(episodes[env], decider.registration.restored(frames[env], episodes[env].moves))
         for env in np.flatnonzero(done).tolist():
             self._end(episodes[env])
 
@@ -66,14 +66,14 @@ class Episodes:
     def reached(self, frames: np.ndarray, goals: list[Steps]) -> list[bool]:
         """Whether each frame shows its goal's last step, once `act` or earlier calls have seen the others."""
         decider, found = self._decider, []
-        for env, (frame, goal, latent) in enumerate(
-            zip(frames, goals, decider.stages.encode(list(frames)), strict=True)
-        ):
+        moves = list(map(decider.registration.moves_of, frames))
+        seen = decider.stages.encode(list(map(decider.registration.restored, frames, moves)))
+        for env, (frame, goal, latent) in enumerate(zip(frames, goals, seen, strict=True)):
             acting = [(one.goal, one.passed) for one in self.running[env : env + 1] if one]
             known = [self._watched.get(env, (goal, 0)), *acting]
             passed = max((steps for other, steps in known if steps and same_goal(other, goal)), default=0)
             while True:
-                (latents,) = decider.encode_goals([goal[passed]])
+                (latents,) = decider.encode_goals([goal[passed]], [moves[env]])
                 if not (there := decider.near(frame, latent, goal[passed], latents)) or passed + 1 == len(
                     goal
                 ):
@@ -141,5 +141,4 @@ class Episodes:
 
     def _store(self, episode: EpisodeMemory) -> None:
         if self._learning.store(episode):
-            for running in filter(None, self.running):
-                (running.goal_latents,) = self._decider.encode_goals([running.examples])
+            self._decider.read_goals_again(list(filter(None, self.running)))

@@ -47,7 +47,7 @@ class Lookahead:
         episode, passed, self._under_way = self._episode, self._episode.passed, start.under_way
         if start.goal is not episode.goal:
             episode.goal = start.goal
-            (episode.goal_latents,) = self._decider.encode_goals([episode.examples])
+            self._decider.read_goals_again([episode])
         if start.executed:
             episode.took(start.executed)
             self._decider.observe([episode], [start.frame])

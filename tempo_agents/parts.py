@@ -49,6 +49,11 @@ class Sensing:
         """The tiles in a row of a frame."""
         return self.tiles.across if self.tiles else 1
 
+    @property
+    def fixed(self) -> dict[int, dict[str, Any]]:
+        """By their places, the fingerprints of the cameras whose frames can be registered."""
+        return {place: one for place, one in enumerate(self.scenery) if "picture" in one}
+
     @classmethod
     def from_plain(cls, saved: Mapping[str, Any]) -> Self:
         tiles, position = saved["tiles"], saved["position"]
@@ -91,9 +96,11 @@ class Parts:
         return self.hold == "zero" and not self.actions.discrete
 
     def allowing(self, settings: Settings) -> Settings:
-        """Without staying unless it has a named way to hold, or retrying unless it can take moves back."""
+        """Staying takes a way to hold, retrying moves that can be undone, and registering a fixed camera."""
         stay, retry = settings.stay and self.hold is not None, settings.retry and self.can_take_back
-        return settings.changed(stay=stay, retry=retry)
+        return settings.changed(
+            stay=stay, retry=retry, register=settings.register and bool(self.sensors.fixed)
+        )
 
     @property
     def fence(self) -> tuple[np.ndarray, np.ndarray] | None:

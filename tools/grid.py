@@ -41,9 +41,8 @@ ARMS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 CLEAN, AT_ONCE, ADAPT_ROUNDS, TOLERATED = "clean", 25, 2, 15
 # Windows that no choice has been made on.
-FIRST_WINDOWS = dict.fromkeys(TASKS, 1000) | dict.fromkeys(
-    ("pusht", "pointmazelarge", "antumaze", "scene"), 2000
-)
+FIRST_WINDOWS = dict.fromkeys(TASKS, 1000) | dict.fromkeys(("pusht", "pointmazelarge", "antumaze"), 2000)
+FIRST_WINDOWS |= dict.fromkeys(("cube", "scene"), 3000)
 
 
 def cells_of(name: str) -> Iterator[tuple[str, str]]:

@@ -315,7 +315,12 @@ def tally_table(_: list[str]) -> str:
         "blur and colour jitter: within 10 points of clean, with no learning": {
             one.name: success(one.best) >= success(one.clean) - 10 for one in shifted if one.shift in PAPERS
         },
-        "the other shifts: within 15 points of clean, with `adapt` where needed": {
+        "a tilted camera: within 25 points of clean, with no learning": {
+            one.name: success(one.best) >= success(one.clean) - 25
+            for one in shifted
+            if one.shift == "camera_tilted"
+        },
+        "every shift but blur and colour jitter: within 15 points of clean, with `adapt` where needed": {
             one.name: success(one.adapted or one.best) >= success(one.clean) - 15
             for one in shifted
             if one.shift not in PAPERS

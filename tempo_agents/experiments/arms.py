@@ -12,7 +12,7 @@ from tempo_agents.agent import TempoAgent
 from tempo_agents.experiments.floors import FLOORS
 from tempo_agents.experiments.rollouts import Agent
 from tempo_agents.metric.registry import CUSTOM, name_of
-from tempo_agents.planning.settings import PAPERS, PRESETS, REFLEXES, SWITCHES, Settings
+from tempo_agents.planning.settings import EXTRAS, PAPERS, PRESETS, SWITCHES, Settings
 from tempo_agents.pretrained.storage import code_name
 from tempo_agents.world_models.protocol import tensors_hash, weights_hash
 from tempo_datasets.errors import InputError
@@ -41,12 +41,12 @@ def options_of(agent: TempoAgent) -> list[str]:
     stages = {stage: chosen.get(stage, PAPERS[stage]) for stage in ("subgoals", "encoder", "search")}
     switch = {choice: name for name, choice in SWITCHES.items()}
     ours = [one for one in stages.items() if one[1] not in (*PAPERS.values(), *PRESETS.values())]
-    return [switch.get(one, one[0]) for one in ours] + [one for one in ("clamp", *REFLEXES) if chosen[one]]
+    return [switch.get(one, one[0]) for one in ours] + [one for one in ("clamp", *EXTRAS) if chosen[one]]
 
 
 def plain_options(agent: TempoAgent) -> dict[str, Any]:
     """The settings that turn those off."""
-    return {name: False if name in (*SWITCHES, *REFLEXES) else None for name in options_of(agent)}
+    return {name: False if name in (*SWITCHES, *EXTRAS) else None for name in options_of(agent)}
 
 
 def saved_arm(saved: TempoAgent, others: Mapping[str, Agent]) -> dict[str, Agent]:

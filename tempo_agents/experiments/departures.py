@@ -113,6 +113,8 @@ def _of_agent(arm_name: str, arm: Record, conditions: Sequence[Record]) -> Itera
         yield f"Arm {arm_name}: near its goal it holds still, or makes small moves. That is ours."
     if ours.pop("retry", False):
         yield f"Arm {arm_name}: when its model is surprised, it takes its last moves back. That is ours."
+    if ours.pop("register", False):
+        yield f"Arm {arm_name}: it warps the frames of a camera that has moved back into place. That is ours."
     for name in ("rollouts", "temperature", "refinements", "proposals", "clamp"):
         if (value := ours.pop(name, None)) is not None and value != getattr(Settings, name):
             yield f"Arm {arm_name}: {name}={value}."

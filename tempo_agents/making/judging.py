@@ -9,6 +9,7 @@ import torch
 from scipy.stats import spearmanr
 from torch import Tensor
 
+from tempo_agents.adaptation.registration import SIDE, Scenery
 from tempo_agents.making.episodes import Simulated, episodes_of
 from tempo_agents.metric import Track
 from tempo_agents.metric.arrival import picture_radius_of, radius_of
@@ -18,7 +19,7 @@ from tempo_agents.world_models.decoder import fit_decoder, side_for
 from tempo_agents.world_models.protocol import FrozenModel
 from tempo_agents.world_models.verdict import Sample, frames_for, judge_model
 from tempo_datasets import Dataset
-from tempo_datasets.fingerprint import SIDE, fingerprint_of, sample_frames
+from tempo_datasets.fingerprint import fingerprint_of, sample_frames
 from tempo_datasets.frames import resize
 from tempo_datasets.sensors import Sensors
 from tempo_datasets.views import range_of
@@ -48,7 +49,7 @@ def sensing_of(source: Dataset | Simulated, trained_on: Mapping[str, Any]) -> Se
     frames = sample_frames(source, SIDE * (tiles.across if tiles else 1))
     views = zip(tiles.pictures(frames).values(), tiles.cameras.values(), strict=True) if tiles else None
     scenery = [
-        {"shape": list(shape[:2]), **fingerprint_of(pictures)}
+        {"shape": list(shape[:2]), **fingerprint_of(pictures), **Scenery.record_of(pictures, shape)}
         for pictures, shape in views or [(frames, source.frame_shape)]
     ]
     position = _position(source, record["targets_of"]) if "targets_of" in record else None

@@ -26,7 +26,7 @@ from tempo_agents.making.recipes import RECIPES, AgentRecipe, collection_for, fo
 from tempo_agents.making.rounds import fit_agent
 from tempo_agents.making.trial import RESULT, Trial
 from tempo_agents.metric.buffer import thinned
-from tempo_agents.planning.settings import SearchSettings
+from tempo_agents.planning.settings import EXTRAS, SearchSettings
 from tempo_agents.pretrained.storage import write_agent
 from tempo_agents.progress import once
 from tempo_agents.world_models import verdict
@@ -253,7 +253,7 @@ class Making:
             parts.provenance.update(
                 {one: start.provenance[one] for one in start.provenance.keys() & {"practice"}}
             )
-        agent = self._told(TempoAgent(parts, settings.changed(stay=False, retry=False), on))
+        agent = self._told(TempoAgent(parts, settings.changed(**dict.fromkeys(EXTRAS, False)), on))
         # Offsets of 0 follow the measured position, under which a loaded arm could sink.
         wanted = settings.stay if self.name or start else not parts.sensors.position
         agent.settings = agent.parts.allowing(settings.changed(stay=wanted))

@@ -49,10 +49,9 @@ class Taping:
         playing = np.flatnonzero(~self._over)
         if len(playing) and len(self._actions[playing[0]]) % decider.block == 0:
             self.goals = decider.inputs.goals(goal, frames := decider.inputs.frames(obs, "obs"))
-            for env, frame in zip(
-                playing, resize(frames[playing], decider.model.image_size or 0), strict=True
-            ):
-                self._frames[env].append(frame)
+            for env in playing:
+                seen = decider.registration.restored(frames[env])
+                self._frames[env].append(resize(seen, decider.model.image_size or 0).copy())
         for env in playing:
             self._actions[env].append(moves[env])
         self._over |= done

@@ -62,6 +62,7 @@ def whole_task_recipe(
     schedule = replace(schedule, prior_steps=flow_steps, subgoal_steps=flow_steps)
     schedule = replace(schedule, decoder_steps=min(head_steps // 4, Schedule.offline_steps), recolour=True)
     settings = {"subgoals": "proposed", "search": "guided", "weight": 1.0, "execute": 1, "rollouts": 0}
+    settings |= {"register": True}
     return AgentRecipe(task, collection, encoder, schedule, "bootstrapped", settings=settings)
 
 
@@ -205,12 +206,13 @@ def _direct(made: AgentRecipe, **search: Any) -> AgentRecipe:
     return replace(made, schedule=schedule, settings=settings, kept_latents=1500)
 
 
-def _earlier(made: AgentRecipe, recolour: bool = False) -> AgentRecipe:
+def _earlier(made: AgentRecipe, recolour: bool = False, register: bool = False) -> AgentRecipe:
     """For agents with no servo loss and priors that AdamW trained. Only the encoder may `recolour`."""
     training, steps = made.training, made.schedule.offline_steps
     training = replace(training, batch_size=24, servo=False, recolour=recolour)
     schedule = replace(made.schedule, prior_steps=steps, subgoal_steps=steps, muon=False, recolour=False)
-    return replace(made, training=training, schedule=schedule)
+    settings = {**made.settings, "register": register}
+    return replace(made, training=training, schedule=schedule, settings=settings)
 
 
 def _longer(made: AgentRecipe, prior_steps: int) -> AgentRecipe:
@@ -250,7 +252,7 @@ RECIPES = {
     # Its ball is 2 px on a floor of every hue.
     "best/pointmazelarge": _best("lewm/pointmazelarge", _ROUTE, Distillation(steps=10_000, hue=0.08)),
     "best/antumaze": _direct(_earlier(_ours("AntUMaze", _light(1500, 0.3), 6000, 12_000), recolour=True)),
-    "best/cube": _direct(_earlier(_ours("Cube", _light(800, 0.2), 6000, 12_000))),
+    "best/cube": _direct(_earlier(_ours("Cube", _light(800, 0.2), 6000, 12_000), register=True)),
     "best/scene": _longer(_ours("Scene", _light(3000, 0.2), 14_000, 16_000), 12_000),
     "best/ogbenchcubesingle": _earlier(_benchmark("OGBenchCubeSingle", 600, 12_000, 30_000), recolour=True),
     # For the seeds and the controls, which take several agents.

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -47,6 +47,7 @@ class EpisodeMemory:
         self.opening: deque[np.ndarray] = deque()  # to execute before those, in the env's units
         self.decisions: list[Decision] | None = None  # kept only where someone asks for them
         self.trail: Trail | None = None  # for `retry`
+        self.moves: Mapping[int, tuple[float, ...]] = {}  # of its cameras, for `register`
         self._executed: list[np.ndarray] = []
 
     @property

@@ -23,7 +23,7 @@ PAPERS = {"encoder": "model", "subgoals": "goal", "search": "cem"}  # each stage
 PRESETS = {"paper": "cem", "fast": "icem"}
 # Each of these keywords stands for one choice of one stage.
 SWITCHES = {"route": ("subgoals", "route"), "adapt": ("encoder", "adapt"), "prior": ("search", "guided")}
-REFLEXES = "stay", "retry"  # these take over from any search
+EXTRAS = "stay", "retry", "register"  # these go with any choice of stages
 _IDLE = {  # under a part of the user's
     "cost": ("weight", "running_weight", "action_weight"),
     "solver": ("samples", "iterations", "elites", "preset"),
@@ -120,12 +120,14 @@ class Settings(SearchSettings):
         search: `cem`, `icem`, `guided` by the action prior, or a `Search`.
         cost: A `Cost` in place of TEMPO's.
         rollouts: The plans that the prior proposes at each decision. With 0 it acts alone.
-        temperature: The spread of the noise that a flow prior draws those plans from.
+        temperature: The spread of the noise that a flow prior draws its plans from. By default 1, and 0.5
+            where it acts alone.
         refinements: The rounds in which a mixture prior's best plans are perturbed.
         proposals: The subgoals that `proposed` chooses among.
         clamp: Whether the model sees candidates clamped to the action bounds. By default only on a route.
         stay: Once its latent is all but the goal's, hold still or make small moves toward it.
         retry: When the world model is surprised, as by a missed grasp, take back the last moves.
+        register: When a fixed camera has been moved, warp its frames back onto the training scenery.
     """
 
     encoder: Any = PAPERS["encoder"]
@@ -133,19 +135,20 @@ class Settings(SearchSettings):
     search: Any = PAPERS["search"]
     cost: Cost | None = None
     rollouts: int = GuidedSettings.rollouts
-    temperature: float = 1.0
+    temperature: float | None = None
     refinements: int = GuidedSettings.refinements
     proposals: int = 32
     clamp: bool | None = None
     stay: bool = False
     retry: bool = False
+    register: bool = False
 
     def __init__(self, **given: Any) -> None:
         vars(self).update(_chosen({one.name: one.default for one in fields(self)}, given))
         super().__post_init__()
-        _require_flags(clamp=self.clamp or False, stay=self.stay, retry=self.retry)
+        _require_flags(clamp=self.clamp or False, **{name: getattr(self, name) for name in EXTRAS})
         GuidedSettings(self.rollouts, self.refinements)
-        require_between(0, MAX_TEMPERATURE, temperature=self.temperature)
+        require_between(0, MAX_TEMPERATURE, temperature=self.temperature or 0)
         require_whole(1, proposals=self.proposals)
         require_at_most(MAX_SAMPLES, proposals=self.proposals)
         require_at_most(MAX_PREDICTIONS, **{"rollouts x horizon": self.rollouts * self.horizon})
@@ -194,9 +197,9 @@ class Settings(SearchSettings):
         return {
             **super().plain(),
             **{name: int(getattr(self, name)) for name in ("rollouts", "refinements", "proposals")},
-            "temperature": float(self.temperature),
+            "temperature": None if self.temperature is None else float(self.temperature),
             "clamp": None if self.clamp is None else bool(self.clamp),
-            **{name: bool(getattr(self, name)) for name in REFLEXES},
+            **{name: bool(getattr(self, name)) for name in EXTRAS},
             **{name: part for name in PAPERS if isinstance(part := getattr(self, name), str)},
         }
 

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tempo_agents.networks import BATCH, MUON_BATCH, Flow, Reader, Sized, descend
+from tempo_agents.networks import Flow, Reader, Sized, batch_size, descend
 from tempo_agents.planning.cem import draw_noise
 from tempo_agents.planning.problem import Problem
 from tempo_agents.prior.flow_examples import LATENT_NOISE, PLAN_BLOCKS, FlowExamples, Landing, Progress
 from tempo_agents.prior.hindsight import Hindsight
 
 EULER_STEPS = 4
-ALONE = 0.5  # the temperature of a plan that nothing ranks
+AMONG_OTHERS, ALONE = 1.0, 0.5  # the usual temperatures of plans that are ranked, and of one that is not
 BLOCK_WEIGHTS = (2.4, 0.4, 0.2)  # in a sharp prior's loss
 
 
@@ -61,7 +61,7 @@ class FlowPrior(Sized):
         """A new one, or a copy of `start`."""
         sizes = recorded.latents.shape[1], core, recorded.blocks.shape[1], sharp
         prior = recorded.network(start, seed, cls, *sizes)
-        size = MUON_BATCH if muon else BATCH
+        size = batch_size(muon)
         examples = FlowExamples(recorded, prior.read, device, prior.sharp, progress, landing, noise, size)
 
         def loss(rng: np.random.Generator) -> Tensor:
@@ -80,8 +80,8 @@ class FlowSearch:
     With none, it takes one plan from near the middle of the prior, and asks nothing of the world model.
     """
 
-    def __init__(self, prior: FlowPrior, rollouts: int, execute: int, temperature: float) -> None:
-        self._temperature = temperature if rollouts else ALONE
+    def __init__(self, prior: FlowPrior, rollouts: int, execute: int, temperature: float | None) -> None:
+        self._temperature = (AMONG_OTHERS if rollouts else ALONE) if temperature is None else temperature
         self._prior, self._rollouts, self.execute = prior, rollouts, min(execute, PLAN_BLOCKS)
 
     def __call__(self, problem: Problem) -> Tensor:

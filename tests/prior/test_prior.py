@@ -175,13 +175,14 @@ def test_fit_makes_one_and_evaluate_adds_its_controls(dataset, in_tmp):
     assert not arms["TEMPO"]["prior_sha256"]
 
 
-def test_at_temperature_0_every_ranked_plan_is_the_priors_middle_one():
-    agent = TempoAgent.from_pretrained("best/pushobj", device="cpu", stay=False)
+@pytest.mark.parametrize(("rollouts", "usual"), [(16, 1), (0, 0.5)])
+def test_at_temperature_0_every_plan_is_the_priors_middle_one(rollouts, usual):
+    agent = TempoAgent.from_pretrained("best/pushobj", device="cpu", stay=False, rollouts=rollouts)
     views = starts(2, "tempo/PushObj-v0", **agent.env_kwargs)
-    cold, warm = (
+    cold, warm, unset = (
         [agent.with_settings(temperature=temperature, seed=seed).plan(*views) for seed in (0, 1)]
-        for temperature in (0, 0.5)
+        for temperature in (0, usual, None)
     )
-    assert np.array_equal(*cold) and not np.allclose(*warm)
+    assert np.array_equal(*cold) and not np.allclose(*warm) and np.array_equal(warm, unset)
     with pytest.raises(InputError, match="temperature"):
         agent.with_settings(temperature=-1)
