@@ -91,7 +91,7 @@ def untrained(sensing=CAMERA, actions=CONTINUOUS, **settings):
             sensors=sensing,
             hold="zero",
         )
-    chosen = Settings(**{**whole_task_recipe(None, None, 1, 1).settings, **settings})
+    chosen = parts.allowing(Settings(**whole_task_recipe(None, None, 1, 1).settings)).changed(**settings)
     return TempoAgent(parts, chosen, torch.device("cpu"))
 
 

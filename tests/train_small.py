@@ -18,10 +18,10 @@ def train(dataset, out, objective, steps=3):
     recipe, gradients = FullRecipe(objective, steps=steps, batch_size=8), []
     clip = torch.nn.utils.clip_grad_norm_
 
-    def record(parameters, most):
+    def record(parameters, most, **how):
         parameters = list(parameters)
         gradients.append(torch.cat([one.grad.flatten() for one in parameters]))
-        return clip(parameters, most)
+        return clip(parameters, most, **how)
 
     with patch("torch.nn.utils.clip_grad_norm_", record):
         return train_full_size(dataset, out, recipe, architecture=SMALL, device="cpu"), torch.stack(gradients)

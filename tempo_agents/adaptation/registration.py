@@ -21,6 +21,7 @@ EDGE_BLURS, EDGE_LEVELS = (0.8, 2.5), 10.0  # two Gaussians, and the difference 
 TOLERANCES, RIDGE = np.geomspace(1, 0.1, 10), 1e-4  # of the rounds of a fit; a pull toward a plain slide
 # Of an agreement: the least that shows a fixed camera, and what a move must keep of the usual, and gain.
 LEAST, KEPT, GAIN = 0.4, 0.8, 0.1
+MISFIT = 0.95  # the most that a move may leave of the difference in colours
 IN_VIEW = 0.8  # the least share of the scenery's edges, by their norm, that counts in an agreement
 STILL = 1 / 32  # in half frames: a smaller move is none
 MOVED = (
@@ -66,6 +67,9 @@ class Scenery:
         move = self._fitted(edges)
         if self._agreement(edges, move) < max(LEAST, KEPT * self._usual, agreement + GAIN):
             return before
+        # By its edges alone, a thing may pass for a part of the scenery that has its shape.
+        if self._misfit(picture, move) > MISFIT * self._misfit(picture, before):
+            return before
         return move if np.linalg.norm(_flows(SIDE, self._aspect) @ move, axis=0).mean() > STILL else UNMOVED
 
     def restored(self, picture: np.ndarray, move: Move, other: Move) -> np.ndarray:
@@ -99,6 +103,12 @@ class Scenery:
         # A small remnant of the scenery would match by chance.
         known = max(np.linalg.norm(self._edges * seen), IN_VIEW * np.linalg.norm(self._edges))
         return float((found * seen * self._edges).sum() / (np.linalg.norm(found * seen) * known + 1))
+
+    def _misfit(self, picture: np.ndarray, move: Move) -> float:
+        """The mean difference from the scenery's colours, whatever the exposure."""
+        found, seen = self._warped(resize(picture, SIDE).astype(np.float32), move)
+        found, known = found[seen], self._picture[seen]
+        return float(np.abs(found * np.median((known + 1.0) / (found + 1), axis=0) - known).mean())
 
     def _warped(self, image: np.ndarray, move: Move, how: int = cv2.INTER_LINEAR) -> tuple[Any, np.ndarray]:
         """And which of its pixels the moved camera sees."""

@@ -66,6 +66,22 @@ def test_a_frame_of_a_camera_that_has_not_moved_is_left_alone(change):
         assert all(CAMERA.restored(one := change(photograph(seed))) is one for seed in range(10))
 
 
+@pytest.mark.parametrize("across", [-14, 12, 20])
+def test_a_thing_with_the_shape_of_its_target_is_not_taken_for_a_move(across):
+    def table(ball, block=None):
+        frame = cv2.rectangle(
+            np.full((HEIGHT, WIDTH, 3), 255, np.uint8), (50, 35), (75, 60), (150, 240, 150), -1
+        )
+        if block:
+            cv2.rectangle(frame, (50 + block, 38), (75 + block, 63), (120, 130, 150), -1)
+        return cv2.circle(frame, (ball, 80), 3, (60, 100, 220), -1)
+
+    fixed = {"shape": [HEIGHT, WIDTH], **record_of([table(ball) for ball in range(10, 120, 8)])}
+    camera = Registration({0: fixed}, None, 64)
+    assert camera.moves_of(np.roll(table(30), across, 1))
+    assert not camera.moves_of(table(30, across))
+
+
 def test_a_move_is_kept_while_it_fits_and_dropped_when_the_camera_is_put_back():
     with pytest.warns(UserWarning, match="camera has moved"):
         moves = CAMERA.moves_of(photograph(0, (4, 0, 0)))
