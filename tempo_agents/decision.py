@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextvars import ContextVar
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
@@ -215,8 +215,9 @@ class Decider:
         alike = len(examples) >= FEWEST_TO_GENERALISE and off_their_span(latent, latents, radius) <= radius
         if not (alike or close.any()):
             return False
-        seen = partial(self.registration.restored, others=self.registration.moves_of(frame))
-        picture, *pictures = (thumbnails(seen(one), self.parts.sensors.across) for one in (frame, *examples))
+        moves, restored = self.registration.moves_of(frame), self.registration.restored
+        seen = restored(frame, moves), *(restored(one, others=moves) for one in examples)
+        picture, *pictures = (thumbnails(one, self.parts.sensors.across) for one in seen)
         close &= picture_distance(picture, np.stack(pictures)) <= picture_radius
         return bool(close.any() or (alike and shows(picture, np.stack(pictures), picture_radius)))
 

@@ -9,10 +9,9 @@ from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from tempo_datasets.errors import InputError
-from tempo_datasets.formats.pictures import decoded
+from tempo_datasets.formats.pictures import as_png, decoded
 from tempo_datasets.frames import resize
 from tempo_datasets.sensors import Sensors
 
@@ -44,12 +43,12 @@ class Scenery:
     def record_of(cls, frames: np.ndarray, shape: Sequence[int]) -> dict[str, Any]:
         """For a fingerprint. Empty where the training frames themselves look like a camera on the move."""
         picture = np.median(resize(frames, SIDE), axis=0).astype(np.uint8)
-        agreements = [cls(picture, 0, shape)._agreement(_edges(one), UNMOVED) for one in frames]
-        scenery = cls(picture, usual := round(float(np.quantile(agreements, 0.05)), 3), shape)
+        scenery = cls(picture, 0, shape)
+        agreements = [scenery._agreement(_edges(one), UNMOVED) for one in frames]
+        scenery._usual = usual = round(float(np.quantile(agreements, 0.05)), 3)
         if usual < LEAST or any(scenery.move_of(one) != UNMOVED for one in frames):
             return {}
-        Image.fromarray(picture).save(file := io.BytesIO(), "PNG")
-        return {"picture": base64.b64encode(file.getvalue()).decode(), "agreement": usual}
+        return {"picture": base64.b64encode(as_png(picture)).decode(), "agreement": usual}
 
     @classmethod
     def of(cls, fingerprint: Mapping[str, Any]) -> "Scenery":

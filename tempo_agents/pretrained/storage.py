@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
 from tempo_agents.adaptation import TunedEncoder
@@ -26,7 +25,7 @@ from tempo_agents.world_models import CompactWorldModel, WorldModel, checkpoints
 from tempo_agents.world_models.decoder import Decoder
 from tempo_datasets.actions import ActionStats
 from tempo_datasets.errors import InputError, require_choice
-from tempo_datasets.formats.pictures import decoded
+from tempo_datasets.formats.pictures import as_png, decoded
 from tempo_datasets.sensors import Sensors
 from tempo_envs.registry import BUILT_IN
 
@@ -170,8 +169,7 @@ def _from_record(provenance: dict[str, Any]) -> dict[str, Any]:
 
 
 def _png(frame: np.ndarray) -> Tensor:
-    Image.fromarray(frame).save(file := io.BytesIO(), "PNG")
-    return torch.frombuffer(bytearray(file.getvalue()), dtype=torch.uint8)
+    return torch.frombuffer(bytearray(as_png(frame)), dtype=torch.uint8)
 
 
 def restore_own(source: object, stored: Stored, settings: Settings, given: Collection[str]) -> None:

@@ -32,6 +32,12 @@ def decoded(file: Path | IO[bytes]) -> np.ndarray:
         return np.asarray(image.convert("RGB"))
 
 
+def as_png(frame: np.ndarray) -> bytes:
+    """A file that `decoded` gives back exactly."""
+    Image.fromarray(frame).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
 def bits_in(images: Iterable[bytes]) -> int | None:
     """How many of their 16 bits those images use, or None if they have 8. The top value marks no depth."""
     top = 0
