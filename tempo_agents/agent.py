@@ -199,8 +199,8 @@ class TempoAgent:
     def encode(self, frames: Any, *, goals: bool = False) -> torch.Tensor:
         """`(N, D)` latents as the planner sees them, for any frames `(..., H, W, 3)`."""
         frames = self.decider.inputs.frames(frames, "goal" if goals else "frames")
-        seen = map(self.decider.registration.restored, frames.reshape(-1, *frames.shape[-3:]))
-        return torch.stack(self.decider.stages.encode(list(seen), goals))
+        seen = self.decider.encode_frames(frames.reshape(-1, *frames.shape[-3:]), goals)
+        return torch.stack([latent for latent, _ in seen])
 
     @torch.no_grad()
     def steps_to_goal(self, frames: Any, goal: Any = None) -> np.ndarray:
@@ -208,14 +208,14 @@ class TempoAgent:
 
         It is to the nearest example of an `AnyOf`, and through every step of an `InOrder`.
         """
-        inputs, found = self.decider.inputs, []
-        goals = inputs.goals(goal, shown := inputs.frames(frames, "frames"))
-        encoded = {
-            key: self.decider.encode_goals(one) for key, one in {id(one): one for one in goals}.items()
-        }
-        for here, steps in zip(self.encode(frames)[:, None], goals, strict=True):
-            so_far = here.new_zeros(1)
-            for examples in encoded[id(steps)]:
+        decider, found, encoded = self.decider, [], {}
+        goals = decider.inputs.goals(goal, shown := decider.inputs.frames(frames, "frames"))
+        seen = decider.encode_frames(shown.reshape(-1, *shown.shape[-3:]))
+        for (latent, moves), steps in zip(seen, goals, strict=True):
+            if (key := (id(steps), *moves.items())) not in encoded:
+                encoded[key] = decider.encode_goals(steps, [moves] * len(steps))
+            here, so_far = latent[None], latent.new_zeros(1)
+            for examples in encoded[key]:
                 so_far, here = (
                     (so_far[:, None] + distance(self.metric, here[:, None], examples)).amin(0),
                     examples,

@@ -1,9 +1,9 @@
 """One decision: begin, observe, aim, plan. `act`, `plan`, `explain` and `Controller` all go through it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from functools import cached_property
-from itertools import zip_longest
+from itertools import starmap, zip_longest
 from typing import Any
 
 import numpy as np
@@ -104,7 +104,7 @@ class Decider:
                 raise InputError(f"The encoder must give {width} values, got {len(latent)}.")
             self._take_in(episode, latent)
             while episode.passed + 1 < len(episode.goal) and self.near(
-                frame, latent, episode.examples, episode.goal_latents
+                frame, latent, episode.examples, episode.goal_latents, moves=episode.moves
             ):
                 episode.passed += 1
                 self.turn([episode])
@@ -189,6 +189,12 @@ class Decider:
         blocks = torch.from_numpy(plans).to(context).reshape(1, len(plans), -1, self.block * self.axes)
         return self.model.rollout(context[None], past[None], blocks)[0]
 
+    def encode_frames(self, frames: Iterable[np.ndarray], goals: bool = False) -> list[tuple[Tensor, Moves]]:
+        """For frames of no episode: each one's latent, and the moves of its cameras that were undone."""
+        found = [(frame, self.registration.moves_of(frame)) for frame in frames]
+        latents = self.stages.encode(list(starmap(self.registration.restored, found)), goals)
+        return [(latent, moves) for latent, (_, moves) in zip(latents, found, strict=True)]
+
     def encode_goals(self, goals: Sequence[Examples], moves: Sequence[Moves] = ()) -> tuple[Tensor, ...]:
         """`(K, D)` latents for each one's examples, less what the `moves` of its cameras hide."""
         if getattr(self.parts.metric, "own_goal", None):  # which knows that goal by its exact latents
@@ -207,7 +213,13 @@ class Decider:
         return self.parts.radii or Radii(radius_of(self.parts.expert, self.block))
 
     def near(
-        self, frame: np.ndarray, latent: Tensor, examples: Examples, latents: Tensor, share: float = 1
+        self,
+        frame: np.ndarray,
+        latent: Tensor,
+        examples: Examples,
+        latents: Tensor,
+        share: float = 1,
+        moves: Moves | None = None,
     ) -> bool:
         """Whether it is within a `share` of both radii of an example, or unlike them only as they are."""
         radius, picture_radius = (share * (np.inf if one is None else one) for one in self.radii)
@@ -215,7 +227,10 @@ class Decider:
         alike = len(examples) >= FEWEST_TO_GENERALISE and off_their_span(latent, latents, radius) <= radius
         if not (alike or close.any()):
             return False
-        moves, restored = self.registration.moves_of(frame), self.registration.restored
+        moves, restored = (
+            self.registration.moves_of(frame) if moves is None else moves,
+            self.registration.restored,
+        )
         seen = restored(frame, moves), *(restored(one, others=moves) for one in examples)
         picture, *pictures = (thumbnails(one, self.parts.sensors.across) for one in seen)
         close &= picture_distance(picture, np.stack(pictures)) <= picture_radius

@@ -66,17 +66,15 @@ class Episodes:
     def reached(self, frames: np.ndarray, goals: list[Steps]) -> list[bool]:
         """Whether each frame shows its goal's last step, once `act` or earlier calls have seen the others."""
         decider, found = self._decider, []
-        moves = list(map(decider.registration.moves_of, frames))
-        seen = decider.stages.encode(list(map(decider.registration.restored, frames, moves)))
-        for env, (frame, goal, latent) in enumerate(zip(frames, goals, seen, strict=True)):
+        seen = decider.encode_frames(frames)
+        for env, (frame, goal, (latent, moves)) in enumerate(zip(frames, goals, seen, strict=True)):
             acting = [(one.goal, one.passed) for one in self.running[env : env + 1] if one]
             known = [self._watched.get(env, (goal, 0)), *acting]
             passed = max((steps for other, steps in known if steps and same_goal(other, goal)), default=0)
             while True:
-                (latents,) = decider.encode_goals([goal[passed]], [moves[env]])
-                if not (there := decider.near(frame, latent, goal[passed], latents)) or passed + 1 == len(
-                    goal
-                ):
+                (latents,) = decider.encode_goals([goal[passed]], [moves])
+                there = decider.near(frame, latent, goal[passed], latents, moves=moves)
+                if not there or passed + 1 == len(goal):
                     break
                 passed += 1
             if passed:

@@ -140,6 +140,13 @@ def test_an_agent_plans_as_before_until_its_camera_is_tilted(cube):
     assert agent.reached(straight, tilted).all() and not agent.reached(tilted, goals).any()
 
 
+def test_the_steps_to_a_goal_under_a_tilted_camera_are_those_that_the_planner_sees(cube):
+    agent, _, tilted, goals = cube
+    begun = agent.decider.begin(tilted, [((goal,),) for goal in goals])
+    planned = [25 * agent.metric.distance(one.context[-1], one.goal_latents).item() for one in begun]
+    assert agent.steps_to_goal(tilted, goals) == pytest.approx(planned, rel=1e-4)
+
+
 def test_a_knock_in_the_middle_of_an_episode_is_noticed_by_a_controller(cube):
     agent, straight, tilted, goals = cube
     rng = np.random.default_rng(0)
