@@ -87,7 +87,7 @@ def untrained(sensing=CAMERA, actions=CONTINUOUS, **settings):
             [Track(latents, BLOCK)],
             {},
             prior=FlowPrior(latent, CORE, BLOCK * axes, sharp=not actions.discrete),  # both kinds ship
-            proposer=Proposer(latent, CORE),
+            proposer=Proposer(latent, CORE, retrace=not actions.discrete),
             sensors=sensing,
             hold="zero",
         )

@@ -18,6 +18,7 @@ from tempo_agents.making.schedule import Schedule
 from tempo_agents.metric import MetricSettings
 from tempo_agents.metric.offline import fit_metric
 from tempo_agents.metric.registry import PAPERS, Choice, require_metric
+from tempo_agents.metric.retracing import with_retraced
 from tempo_agents.parts import Parts, Sensing
 from tempo_agents.prior.flow import FlowPrior
 from tempo_agents.prior.flow_examples import Landing, Progress
@@ -83,7 +84,7 @@ def fit_parts(
     fitted = fit_metric(
         copy.deepcopy(start.metric) if start else metric,
         sizes,
-        tracks,
+        with_retraced(tracks, model.core or None, block, seed) if schedule.retrace else tracks,
         model,
         kappa=schedule.kappa,
         max_gap=schedule.max_gap,
@@ -137,7 +138,7 @@ def fit_parts(
         parts, record["prior"] = replace(parts, prior=prior), about("prior", steps=steps)
     if steps := schedule.subgoal_steps:
         propose = partial(Proposer.fit, recorded, core, steps, seed, on, earlier.proposer, schedule.muon)
-        proposer = _once(work, Proposer, propose)
+        proposer = _once(work, Proposer, partial(propose, retrace=schedule.retrace))
         parts, record["subgoals"] = replace(parts, proposer=proposer), about("prior", steps=steps)
     if schedule.decoder_steps:
         parts = with_decoder(parts, model, sources["decoder"], schedule.decoder_steps, seed)

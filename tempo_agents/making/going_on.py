@@ -104,6 +104,7 @@ def recipe_from(
         sharp_prior=getattr(parts.prior, "sharp", True),
         landing_share=first.landing_share,
         recolour=first.recolour,
+        retrace=first.retrace,
         prior_noise=noise,
     )
     training = replace(training_of(agent), steps=steps, rollout_steps=head_steps // 2)

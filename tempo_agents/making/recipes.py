@@ -58,7 +58,7 @@ def whole_task_recipe(
     encoder = replace(encoder, auxiliary_weight=1.0, muon=True, recolour=True, servo=True)
     encoder = replace(encoder, **training)
     kappa, flow_steps = 5 * encoder.action_block, max(1, head_steps * BATCH // MUON_BATCH)
-    schedule = Schedule(head_steps, 0, kappa=kappa, max_gap=3 * kappa, muon=True)
+    schedule = Schedule(head_steps, 0, kappa=kappa, max_gap=3 * kappa, muon=True, retrace=True)
     schedule = replace(schedule, prior_steps=flow_steps, subgoal_steps=flow_steps)
     schedule = replace(schedule, decoder_steps=min(head_steps // 4, Schedule.offline_steps), recolour=True)
     settings = {"subgoals": "proposed", "search": "guided", "weight": 1.0, "execute": 1, "rollouts": 0}
@@ -69,7 +69,7 @@ def whole_task_recipe(
 def for_one_goal(made: AgentRecipe) -> AgentRecipe:
     """For demonstrations of one job. Hindsight would teach a prior to tell them apart by their ends."""
     # They end only roughly at the goal, and a prior that lands would stop short as they do.
-    schedule = replace(made.schedule, one_goal=True, landing_share=0.0)
+    schedule = replace(made.schedule, one_goal=True, landing_share=0.0, retrace=False)
     return replace(made, schedule=schedule, settings={**made.settings, "subgoals": "goal"})
 
 
@@ -201,7 +201,7 @@ def _ours(task: str, data: Collection | None, steps: int, head_steps: int, **tra
 
 def _direct(made: AgentRecipe, **search: Any) -> AgentRecipe:
     """Where plans to the goal itself do best on train windows. A decoder gets the proposer's room."""
-    schedule = replace(made.schedule, subgoal_steps=0, decoder_steps=Schedule.offline_steps)
+    schedule = replace(made.schedule, subgoal_steps=0, decoder_steps=Schedule.offline_steps, retrace=False)
     settings = {**made.settings, **search, "subgoals": "goal"}
     return replace(made, schedule=schedule, settings=settings, kept_latents=1500)
 
@@ -212,7 +212,11 @@ def _earlier(made: AgentRecipe, recolour: bool = False, register: bool = False) 
     training = replace(training, batch_size=24, servo=False, recolour=recolour)
     schedule = replace(made.schedule, prior_steps=steps, subgoal_steps=steps, muon=False, recolour=False)
     settings = {**made.settings, "register": register}
-    return replace(made, training=training, schedule=schedule, settings=settings)
+    return _unretraced(replace(made, training=training, schedule=schedule, settings=settings))
+
+
+def _unretraced(made: AgentRecipe) -> AgentRecipe:
+    return replace(made, schedule=replace(made.schedule, retrace=False))
 
 
 def _longer(made: AgentRecipe, prior_steps: int) -> AgentRecipe:
@@ -253,8 +257,8 @@ RECIPES = {
     "best/pointmazelarge": _best("lewm/pointmazelarge", _ROUTE, Distillation(steps=10_000, hue=0.08)),
     "best/antumaze": _direct(_earlier(_ours("AntUMaze", _light(1500, 0.3), 6000, 12_000), recolour=True)),
     "best/cube": _direct(_earlier(_ours("Cube", _light(800, 0.2), 6000, 12_000), register=True)),
-    "best/scene": _longer(_ours("Scene", _light(3000, 0.2), 14_000, 16_000), 12_000),
-    "best/ogbenchcubesingle": _earlier(_benchmark("OGBenchCubeSingle", 600, 12_000, 30_000), recolour=True),
+    "best/scene": _unretraced(_longer(_ours("Scene", _light(3000, 0.2), 14_000, 16_000), 12_000)),
+    "best/ogbenchcubesingle": _longer(_benchmark("OGBenchCubeSingle", 600, 12_000, 20_000), 10_000),
     # For the seeds and the controls, which take several agents.
     "small/ogbenchcubesingle": _passing(_benchmark("OGBenchCubeSingle", 200, 6000, 14_000)),
     "best/ogbenchcubedouble": _earlier(_benchmark("OGBenchCubeDouble", 400, 11_000, 20_000)),

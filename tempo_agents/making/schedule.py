@@ -19,6 +19,7 @@ class FirstFit(NamedTuple):
     landing_share: float = 0.0
     prior_noise: float = LATENT_NOISE
     recolour: bool = False
+    retrace: bool = False
 
     @classmethod
     def of(cls, provenance: Mapping[str, Any]) -> Self:
@@ -57,6 +58,8 @@ class Schedule:
     """The noise on the latents that a flow prior learns from, as a share of their spread."""
     recolour: bool = False
     """Whether a flow prior and a proposer also learn from recoloured frames, toward goals that are not."""
+    retrace: bool = False
+    """Whether the distance and a new proposer also learn toward goals that look like an episode's start."""
     muon: bool = False
     """Whether a flow prior and a proposer learn by Muon, on four times the batch. It needs fewer steps."""
     one_goal: bool = False

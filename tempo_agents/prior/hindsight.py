@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from tempo_agents.metric import Track
+from tempo_agents.metric.retracing import Retracing
 from tempo_agents.networks import Sized, seeded
 from tempo_datasets.errors import InputError
 
@@ -66,6 +67,16 @@ class Hindsight:
         lengths = self.lengths[: max(1, int((self.lengths.cumsum(0) <= rows).sum()))]
         return type(self)(
             self.latents[: lengths.sum()].half().float(), self.blocks[: lengths.sum()].half().float(), lengths
+        )
+
+    def retraced(self, core: int, seed: int) -> Self:
+        """With more episodes, which end as these begin. Their blocks are unknown, and 0."""
+        new = Retracing.of(self.latents[:, :core], self.lengths.numpy(), 1, seed)
+        return type(self)(
+            torch.cat([self.latents, new.applied(self.latents)]),
+            torch.nn.functional.pad(self.blocks, (0, 0, 0, sum(new.lengths))),
+            torch.cat([self.lengths, self.lengths.new_tensor(new.lengths)]),
+            None if self.recoloured is None else torch.cat([self.recoloured, new.applied(self.recoloured)]),
         )
 
     def starts(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

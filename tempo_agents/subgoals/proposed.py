@@ -8,21 +8,27 @@ import torch
 from torch import Tensor
 
 from tempo_agents.networks import Flow, Reader, Sized, batch_size, descend, normal_like
-from tempo_agents.planning.costs import Cost
+from tempo_agents.planning.costs import TempoCost
 from tempo_agents.prior.flow_examples import FAR_TARGET, FRESH_SHARE, LATENT_NOISE
 from tempo_agents.prior.hindsight import Hindsight
+from tempo_agents.subgoals.contrastive import TimeContrastive
 
 AHEAD, EULER_STEPS = 5, 6  # blocks from the present to a subgoal, and steps of the flow
 STRANGERS = 0.1  # the share of goals from other episodes, so that an unfamiliar goal gets varied proposals
+CONTRAST = 0.5  # the weight of the time-contrastive distance, beside one in units of kappa steps
 
 
 class Proposer(Sized):
-    """Flow matching of how the latent's core changes in the next few blocks, on the way to a goal."""
+    """Flow matching of how the latent's core changes in the next few blocks, on the way to a goal.
 
-    def __init__(self, latent_dim: int, core: int) -> None:
-        super().__init__(latent_dim, core)
+    One that is to `retrace` also learns from retraced starts, and has a `contrastive` distance to rank by.
+    """
+
+    def __init__(self, latent_dim: int, core: int, retrace: int = False) -> None:
+        super().__init__(latent_dim, core, *[1] * retrace)
         self.read = Reader(latent_dim, core)
         self.flow = Flow(self.read.width, core)
+        self.contrastive = TimeContrastive(core) if retrace else None
 
     def forward(self, here: Tensor, before: Tensor, goal: Tensor, noise: Tensor) -> Tensor:
         """`(S, D)` subgoals, for `(D,)` latents and `(S, core)` noise. Past the core they are the goal."""
@@ -44,10 +50,15 @@ class Proposer(Sized):
         device: torch.device,
         start: Self | None = None,
         muon: bool = False,
+        retrace: bool = False,
     ) -> Self:
         """A new one, or a copy of `start` that has learned more."""
-        proposer = recorded.network(start, seed, cls, recorded.latents.shape[1], core)
-        latents, size = proposer.read(recorded.seen).to(device), batch_size(muon)
+        proposer = recorded.network(start, seed, cls, recorded.latents.shape[1], core, retrace).to(device)
+        if proposer.contrastive:
+            cores = proposer.read(recorded.latents.to(device))[:, :core]
+            proposer.contrastive.fit(recorded, cores, steps, seed)
+            recorded = recorded.retraced(core, seed)
+        latents, size = proposer.read(recorded.seen.to(device)), batch_size(muon)
 
         def loss(rng: np.random.Generator) -> Tensor:
             rows, left, has_past = recorded.starts(size, rng)
@@ -62,7 +73,7 @@ class Proposer(Sized):
             changes = (latents[rows + np.minimum(gaps, AHEAD)] - latents[now])[:, :core]
             return proposer.flow.errors(situation, changes, rng).mean()
 
-        descend("subgoals", proposer.to(device), loss, steps, seed, muon)
+        descend("subgoals", proposer.flow, loss, steps, seed, muon)
         return proposer
 
 
@@ -72,7 +83,7 @@ class ProposedSubgoals:
     The proposer learned from the latent of one block before, so it is told that only with `every_block`.
     """
 
-    def __init__(self, proposer: Proposer, cost: Cost, proposals: int, every_block: bool) -> None:
+    def __init__(self, proposer: Proposer, cost: TempoCost, proposals: int, every_block: bool) -> None:
         self._proposer, self._cost, self._proposals = proposer, cost, proposals
         self._every_block = every_block
 
@@ -87,7 +98,11 @@ class ProposedSubgoals:
         self._before = latent
         drawn = self._proposer(latent, before, goal, noise.to(latent.device))
         ends = drawn[None, :, None]
-        return drawn[self._cost(ends, ends[..., :0], goal[None]).argmin(1)][0]
+        costs, read = self._cost(ends, ends[..., :0], goal[None]), self._proposer.read
+        if contrastive := self._proposer.contrastive:
+            apart = contrastive(read(drawn)[:, : read.core], read(goal)[: read.core])
+            costs = costs.sqrt() / self._cost.metric.displacement + self._cost.weight * CONTRAST * apart
+        return drawn[costs.argmin(1)][0]
 
     _generator: torch.Generator
     _before: Tensor | None

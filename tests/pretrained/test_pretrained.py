@@ -271,7 +271,7 @@ def test_a_shipped_agent_was_made_as_its_recipe_says(name):
     assert getattr(agent.parts.prior, "sharp", True) == schedule.sharp_prior
     if recipe.metric == "bootstrapped":
         unrecorded = {"landing_share": 0, "prior_noise": 0.03, "recolour": False}
-        unrecorded |= {"muon": False, "one_goal": False}
+        unrecorded |= {"muon": False, "one_goal": False, "retrace": False}
         for setting, value in unrecorded.items():
             assert history["fit"].get(setting, value) == getattr(schedule, setting)
     assert (history["task"], name_of(agent.metric)) == (recipe.task, recipe.metric)
