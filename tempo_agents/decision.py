@@ -227,10 +227,8 @@ class Decider:
         alike = len(examples) >= FEWEST_TO_GENERALISE and off_their_span(latent, latents, radius) <= radius
         if not (alike or close.any()):
             return False
-        moves, restored = (
-            self.registration.moves_of(frame) if moves is None else moves,
-            self.registration.restored,
-        )
+        moves = self.registration.moves_of(frame) if moves is None else moves
+        restored = self.registration.restored
         seen = restored(frame, moves), *(restored(one, others=moves) for one in examples)
         picture, *pictures = (thumbnails(one, self.parts.sensors.across) for one in seen)
         close &= picture_distance(picture, np.stack(pictures)) <= picture_radius
