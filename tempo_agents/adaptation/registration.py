@@ -74,7 +74,7 @@ class Scenery:
     def restored(self, picture: np.ndarray, move: Move, other: Move) -> np.ndarray:
         """A square picture with its `move` undone, and scenery where that or the `other` sees nothing."""
         found, seen = self._warped(picture.astype(np.float32), move, cv2.INTER_CUBIC)
-        seen &= self._warped(found, other)[1]
+        seen &= self._places(len(picture), other)[1]
         scenery = resize(self._picture, len(picture)).astype(np.float32)
         # What stands in front of it is drawn on to the edge: the encoder has never seen an arm cut off.
         _, nearest = cv2.distanceTransformWithLabels(
@@ -111,10 +111,13 @@ class Scenery:
 
     def _warped(self, image: np.ndarray, move: Move, how: int = cv2.INTER_LINEAR) -> tuple[Any, np.ndarray]:
         """And which of its pixels the moved camera sees."""
-        side = len(image)
-        places = (np.indices((side, side))[::-1] + _flows(side, self._aspect) @ move * side / 2).astype("f4")
-        seen = ((places > -0.5) & (places < side - 0.5)).all(0)
+        places, seen = self._places(len(image), move)
         return cv2.remap(image, places[0], places[1], how, borderMode=cv2.BORDER_REPLICATE), seen
+
+    def _places(self, side: int, move: Move) -> tuple[np.ndarray, np.ndarray]:
+        """Where the moved camera has each pixel, and whether that is in its picture."""
+        places = (np.indices((side, side))[::-1] + _flows(side, self._aspect) @ move * side / 2).astype("f4")
+        return places, ((places > -0.5) & (places < side - 0.5)).all(0)
 
 
 class Registration:
